@@ -1,0 +1,87 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The options that describe one command, for sandbox_exec and for each step of sandbox_run."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from .._ops.execute import Command
+from .._values import scalars
+from .._values.errors import BadInput
+from .._values.lease import checked_user
+from .._values.text import quoted
+from .._values.units import MIB, show_size, size
+from .options import Params, Spec, filled
+
+LARGEST_STDIN = 64 * MIB
+LARGEST_OUTPUT = 64 * MIB
+
+COMMAND: Spec = {
+    "argv": {"type": "list", "elements": "raw"},
+    "command": {"type": "raw"},
+    "shell": {"type": "raw"},
+    "chdir": {"type": "str"},
+    "env": {"type": "dict"},
+    "user": {"type": "str"},
+    "stdin": {"type": "str"},
+    "stdin_add_newline": {"type": "bool", "default": True},
+    "strip_empty_ends": {"type": "bool", "default": True},
+    "max_output": {"type": "raw", "default": "1MiB"},
+    "log_path": {"type": "path"},
+    "max_log": {"type": "raw", "default": "1GiB"},
+}
+
+
+def command(params: Params, timeout: float) -> Command:
+    return Command(
+        argv=_argv(params),
+        chdir=scalars.string("chdir", params["chdir"]) if params["chdir"] else None,
+        env=scalars.mapping("env", params["env"]),
+        user=None if params["user"] is None else checked_user(params["user"]),
+        stdin=_stdin(params["stdin"], params["stdin_add_newline"]),
+        strip_empty_ends=params["strip_empty_ends"],
+        timeout=timeout,
+        max_output=size("max_output", params["max_output"], most=LARGEST_OUTPUT),
+        log_path=None if params["log_path"] is None else _log_path(filled("log_path", params["log_path"])),
+        max_log=size("max_log", params["max_log"]),
+    )
+
+
+def _argv(params: Params) -> list[str]:
+    given = [key for key in ("argv", "command", "shell") if params[key] is not None]
+    if len(given) != 1:
+        raise BadInput(f"Give exactly one of argv, command and shell, not {' and '.join(given) or 'none'}.")
+    (option,) = given
+    if option == "argv":
+        argv = [scalars.string("An item of argv", str(each) if isinstance(each, float) else each) for each in params[option]]
+    elif option == "shell":
+        script = scalars.string(option, params[option])
+        argv = ["/bin/sh", "-c", script] if script.strip() else []
+    else:
+        line = scalars.string(option, params[option])
+        scalars.check_total(option, [line])  # Splitting a huge word takes quadratic time.
+        try:
+            argv = shlex.split(line)
+        except ValueError as error:
+            raise BadInput(f"command cannot be split into words: {error}.") from error
+    if not argv or not argv[0]:
+        raise BadInput(f"{option} is empty.")
+    scalars.check_total(option, argv)
+    return argv
+
+
+def _stdin(text: str | None, add_newline: bool) -> bytes | None:
+    if not text:
+        return None
+    data = text.encode(errors="surrogateescape")
+    if len(data) > LARGEST_STDIN:
+        raise BadInput(f"stdin is larger than {show_size(LARGEST_STDIN)}. Use sandbox_copy for large input.")
+    return data + b"\n" if add_newline else data
+
+
+def _log_path(path: str) -> str:
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise BadInput(f"log_path must name a file in a directory that exists, which {quoted(path)} does not.")
+    return path

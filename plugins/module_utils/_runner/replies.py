@@ -1,0 +1,138 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Reads the engine's JSON into values. Anything missing or misshapen raises: it never reads as "none"."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from typing import Any, TypeVar
+
+from .._values.objects import CONTAINER, NETWORK, VOLUME, Container, ExecState, Image, Mount, PathInfo, Thing
+from .._values.units import moment
+
+T = TypeVar("T")
+
+_GO_MODE_DIR = 1 << 31
+_GO_MODE_SYMLINK = 1 << 27
+
+
+def typed(value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
+    return value
+
+
+def identifier(value: object) -> str:
+    """An id or name that is safe in a URL's path: '../containers/x' would reach another object."""
+    if not re.fullmatch(r"[^/.\0][^/\0]*", typed(value, str)):
+        raise ValueError("an object has an impossible id or name")
+    return typed(value, str)
+
+
+def _labels(given: object) -> dict[str, str]:
+    return {key: typed(value, str) for key, value in typed(given or {}, dict).items()}
+
+
+def _env(given: list[str] | None) -> dict[str, str]:
+    return {name: value for name, _, value in (entry.partition("=") for entry in given or [])}
+
+
+def containers(reply: Any) -> list[Thing]:
+    return [_listed_container(entry) for entry in typed(reply, list)]
+
+
+def _listed_container(entry: Any) -> Thing:
+    uses = {(VOLUME, mount["Name"]) for mount in entry.get("Mounts") or [] if mount.get("Name")}
+    for name, network in ((entry.get("NetworkSettings") or {}).get("Networks") or {}).items():
+        uses.add((NETWORK, (network or {}).get("NetworkID") or name))
+    # A linked container has further names, of the form /other/alias.
+    name = min(entry["Names"] or [entry["Id"]], key=lambda each: each.count("/")).lstrip("/")
+    return Thing(
+        CONTAINER,
+        identifier(entry["Id"]),
+        name,
+        _labels(entry["Labels"]),
+        float(entry["Created"]),
+        typed(entry["State"], str),
+        typed(entry["Image"], str),
+        frozenset(uses),
+    )
+
+
+def volumes(reply: Any) -> list[Thing]:
+    if reply.get("Warnings"):
+        raise ValueError(f"the listing is incomplete: {reply['Warnings']}")
+    return [volume(entry) for entry in typed([] if reply["Volumes"] is None else reply["Volumes"], list)]
+
+
+def volume(entry: Any) -> Thing:
+    name = identifier(entry["Name"])
+    return Thing(VOLUME, name, name, _labels(entry.get("Labels")), moment(entry.get("CreatedAt")))
+
+
+def networks(reply: Any) -> list[Thing]:
+    return [
+        Thing(NETWORK, identifier(each["Id"]), each["Name"], _labels(each.get("Labels")), moment(each.get("Created")))
+        for each in typed(reply, list)
+    ]
+
+
+def container(reply: Any) -> Container:
+    state, config, host = reply["State"], reply["Config"], reply["HostConfig"]
+    mounts = [Mount(each["Type"], each["Destination"], each.get("Name", ""), each["RW"]) for each in reply["Mounts"]]
+    mounts += [Mount("tmpfs", path, "", True) for path in host.get("Tmpfs") or {}]
+    return Container(
+        id=identifier(reply["Id"]),
+        name=reply["Name"].lstrip("/"),
+        labels=_labels(config["Labels"]),
+        state=typed(state["Status"], str),
+        alive=typed(state["Running"], bool) or state["Status"] in ("paused", "restarting", "stopping"),
+        exit_code=state["ExitCode"],
+        image_id=reply["Image"].removeprefix("sha256:"),
+        user=config.get("User") or "",
+        workdir=config.get("WorkingDir") or "/",
+        env=_env(config.get("Env")),
+        mounts=mounts,
+        anonymous_volumes=_anonymous_volumes(mounts, config, host),
+        borrows_volumes=bool(host.get("VolumesFrom")),
+        networks=frozenset(reply["NetworkSettings"].get("Networks") or {}) - {"none"},
+        read_only=bool(host.get("ReadonlyRootfs")),
+        memory=host.get("Memory") or 0,
+        memory_and_swap=host.get("MemorySwap") or 0,
+        cpus=(host.get("NanoCpus") or 0) / 1e9 or (host.get("CpuQuota") or 0) / (host.get("CpuPeriod") or 100000),
+        pids=host.get("PidsLimit") or 0,
+    )
+
+
+def looks_anonymous(volume_name: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{64}", volume_name))
+
+
+def _anonymous_volumes(mounts: list[Mount], config: Any, host: Any) -> list[str]:
+    """The volumes that the engine made for this container, not those it was given by name or by another."""
+    if host.get("VolumesFrom"):
+        return []
+    by_name = {bind.split(":")[0] for bind in host.get("Binds") or []}
+    by_name |= {mount.get("Source") for mount in host.get("Mounts") or []}
+    return [mount.name for mount in mounts if looks_anonymous(mount.name) and mount.name not in by_name]
+
+
+def exec_state(reply: Any) -> ExecState:
+    running, code = typed(reply["Running"], bool), reply["ExitCode"]
+    # Podman reports exit code 0 before the start and during the run too. It sets CanRemove at the end.
+    ended = not running and code is not None and (code or reply["Pid"] or reply.get("CanRemove"))
+    return ExecState(running, typed(code, int) if ended else None)
+
+
+def image(reply: Any) -> Image:
+    config = reply["Config"] or {}
+    return Image(reply["Id"].removeprefix("sha256:"), _env(config.get("Env")), list(config.get("Volumes") or {}))
+
+
+def path_info(header: str) -> PathInfo:
+    stat = json.loads(base64.b64decode(header, altchars="-_"))
+    is_link = stat["mode"] & _GO_MODE_SYMLINK
+    target = typed(stat["linkTarget"], str) if is_link else None
+    return PathInfo(bool(stat["mode"] & _GO_MODE_DIR), target, typed(stat["size"], int), moment(stat["mtime"]))

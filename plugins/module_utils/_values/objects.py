@@ -1,0 +1,86 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What the engine holds, as the operations see it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+CONTAINER, VOLUME, NETWORK = KINDS = ("container", "volume", "network")
+
+
+class Thing(NamedTuple):
+    """A container, volume or network from a listing. A volume's id is its name."""
+
+    kind: str
+    id: str
+    name: str
+    labels: dict[str, str]
+    created: float | None = None
+    state: str = ""
+    image: str = ""
+    uses: frozenset[tuple[str, str]] = frozenset()  # A container's (kind, name or id) of volumes and networks.
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.id
+
+    def holds(self, other: Thing) -> bool:
+        return other.key in self.uses or (other.kind, other.name) in self.uses
+
+    def brief(self) -> dict[str, str]:
+        return {"kind": self.kind, "id": self.id, "name": self.name}
+
+
+class Mount(NamedTuple):
+    type: str
+    path: str
+    name: str
+    writable: bool
+
+
+class Container(NamedTuple):
+    """One inspected container."""
+
+    id: str
+    name: str
+    labels: dict[str, str]
+    state: str
+    alive: bool  # Its processes exist or are about to: running, paused or restarting.
+    exit_code: int
+    image_id: str
+    user: str
+    workdir: str
+    env: dict[str, str]
+    mounts: list[Mount]
+    anonymous_volumes: list[str]
+    borrows_volumes: bool
+    networks: frozenset[str]
+    read_only: bool
+    memory: int
+    memory_and_swap: int
+    cpus: float
+    pids: int
+
+    def thing(self) -> Thing:
+        return Thing(CONTAINER, self.id, self.name, self.labels, state=self.state)
+
+
+class ExecState(NamedTuple):
+    running: bool
+    code: int | None  # None unless the command has ended.
+
+
+class Image(NamedTuple):
+    id: str
+    env: dict[str, str]
+    volumes: list[str]
+
+
+class PathInfo(NamedTuple):
+    """A path inside a container. The target of a link is absolute and fully resolved."""
+
+    is_dir: bool
+    link_target: str | None
+    size: int
+    mtime: float | None

@@ -1,0 +1,43 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Makes text from a sandbox, a label or an engine safe to show to a person."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+LINE_LIMIT = 300
+SHORTEST_SECRET = 4
+MASK = "********"
+
+
+def printable(text: str) -> str:
+    """Spells out whatever a terminal would act on, and bytes that were not UTF-8."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def one_line(text: str) -> str:
+    line = printable(" ".join(text.split())[: LINE_LIMIT + 1])
+    return line if len(line) <= LINE_LIMIT else line[: LINE_LIMIT - 3] + "..."
+
+
+def quoted(value: object) -> str:
+    return f"'{one_line(str(value))}'"
+
+
+def masked(text: str, secrets: Iterable[str]) -> str:
+    """Hides each line of each secret. Shorter lines, such as the 1 of CI=1, would match by chance."""
+    lines = (line.strip() for secret in secrets for line in secret.splitlines())
+    found = {line for line in lines if len(line) >= SHORTEST_SECRET and line in text}
+    for line in sorted(found, key=len, reverse=True):
+        text = text.replace(line, MASK)
+    return text
+
+
+def last_lines(output: str, count: int, secrets: Iterable[str]) -> list[str]:
+    """The end of a command's output, fit for a message."""
+    window = 16384
+    lines = output[-window:].split("\n")
+    if len(output) > window:
+        lines = lines[1:]  # It may begin inside a secret, which could then not be recognised.
+    return [one_line(line) for line in masked("\n".join(lines), secrets).splitlines() if line.strip()][-count:]

@@ -1,0 +1,125 @@
+import os
+import secrets
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import engines, images, machine
+from tests.support.controller import Controller
+from tests.support.fake import Fake
+from tests.support.lab import Lab, Stubborn
+from tests.support.proxy import Proxy
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", choices=engines.KINDS, default="docker")
+    parser.addoption("--ansible-bin", default=os.path.dirname(sys.executable), help="where ansible-playbook is")
+    parser.addoption("--module-python", default=sys.executable, help="what Ansible runs the modules with")
+
+
+def pytest_configure(config):
+    machine.end_on_signals()
+    for variable in [name for name in os.environ if name.startswith("DOCKER_") and name != "DOCKER_HOST"]:
+        del os.environ[variable]
+
+
+def pytest_report_header():
+    return None if machine.IS_ROOT else "Not root: the tests that need a private engine or other set-up are left out."
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out what cannot apply. A missing engine is not such a case: it fails every test that needs one."""
+    kind = config.getoption("--engine")
+
+    def applies(item):
+        return not (
+            (item.get_closest_marker("root") and not machine.IS_ROOT)
+            or (item.get_closest_marker("docker_only") and kind == "podman")
+            or ("proxy" in item.fixturenames and kind == "tls")
+        )
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture(scope="session")
+def engine(request):
+    with engines.real_engine(request.config.getoption("--engine")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def make_image(engine):
+    made = []
+
+    def make(*changes, without=()):
+        with engine.client() as client:
+            made.append(images.import_busybox(client, f"sandbox-test-{secrets.token_hex(4)}", *changes, without=without))
+        return made[-1]
+
+    yield make
+    if not machine.IS_ROOT:  # A private engine takes its images with it.
+        with engine.client() as client:
+            for name in made:
+                client.remove_image(name)
+
+
+@pytest.fixture(scope="session")
+def image(make_image):
+    return make_image()
+
+
+@pytest.fixture
+def sockets():
+    """A directory whose path is short enough for unix sockets."""
+    with tempfile.TemporaryDirectory(prefix="sbx-", dir="/tmp") as directory:
+        yield Path(directory)
+
+
+@pytest.fixture
+def real_lab(engine, image):
+    lab = Lab(engine, image)
+    yield lab
+    lab.clear()
+
+
+@pytest.fixture
+def fake_lab(sockets):
+    with Fake(sockets / "fake.sock") as fake:
+        yield Lab(fake, "unused:local")
+
+
+@pytest.fixture
+def lab(real_lab):
+    """tests/unit and tests/conformance replace this one."""
+    return real_lab
+
+
+@pytest.fixture
+def proxy(lab, sockets):
+    """Sends the lab's modules through a fault proxy. A fault that was never reached fails the test."""
+    with Proxy(sockets / "proxy.sock", lab.engine.socket) as started:
+        lab.options["docker_host"] = started.url
+        yield started
+    assert not [rule.pattern for rule in started.rules if not rule.hits], started.calls
+
+
+@pytest.fixture
+def ansible(lab, tmp_path, request):
+    directory = tmp_path / "controller"
+    directory.mkdir()
+    option = request.config.getoption
+    controller = Controller(directory, os.path.abspath(option("--ansible-bin")), os.path.abspath(option("--module-python")), lab.options)
+    yield controller
+    controller.close()
+
+
+@pytest.fixture
+def stubborn():
+    return Stubborn()

@@ -1,0 +1,25 @@
+"""An Ansible callback that appends each task's result to the file named by RECORD_TO, as a line of JSON."""
+
+import json
+import os
+
+from ansible.plugins.callback import CallbackBase
+
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION = 2.0
+    CALLBACK_TYPE = "aggregate"
+    CALLBACK_NAME = "recorder"
+
+    def v2_runner_on_ok(self, result):
+        self._record(result, failed=False)
+
+    def v2_runner_on_failed(self, result, ignore_errors=False):
+        self._record(result, failed=True)
+
+    def v2_runner_on_unreachable(self, result):
+        self._record(result, failed=True)
+
+    def _record(self, result, failed):
+        with open(os.environ["RECORD_TO"], "a") as file:
+            print(json.dumps({**result._result, "failed": failed, "host": result._host.name}, default=str), file=file)

@@ -1,0 +1,208 @@
+"""Real engines: a private one for root, or the one that another user already has."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import docker
+
+from .certificates import make_certificates
+from .machine import IS_ROOT, Missing, children, sh, undisturbed, wait_for
+
+# Process 1 of the engine's namespaces. It ends with its input, and the kernel then kills all the rest.
+_HOLDER = "import signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); print(flush=True); sys.stdin.read()"
+_ISOLATE = """
+    set -e
+    ip link set lo up
+    resolver=$(cat /etc/resolv.conf || true)
+    mount -t tmpfs tmpfs /run
+    [ -e /etc/resolv.conf ] || echo "$resolver" | install -D /dev/stdin "$(readlink -m /etc/resolv.conf)"
+    exec "$@"
+"""
+
+
+class Engine:
+    """`socket` is always there for the tests' own looks. `options` tell a module how to connect."""
+
+    podman = False
+
+    def __init__(self, path):
+        self.socket = str(path)
+        self.url = f"unix://{path}"
+        self.options = {"docker_host": self.url}
+
+    def client(self, timeout=60):
+        return docker.APIClient(self.url, version="auto", timeout=timeout)
+
+    def answers(self):
+        try:
+            with self.client(timeout=5) as client:
+                return client.ping()
+        except (OSError, docker.errors.DockerException):
+            return False
+
+
+class PrivateEngine(Engine):
+    """A daemon with its own network, mounts and process ids. Nothing of it can outlive this process."""
+
+    def __init__(self):
+        self.directory = Path(tempfile.mkdtemp(prefix="sbx-", dir="/tmp"))  # Socket paths must be short.
+        super().__init__(self.directory / "engine.sock")
+        self._holder = self._daemon = None
+
+    def __enter__(self):
+        try:
+            unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc"]
+            self._holder = subprocess.Popen(
+                [*unshare, "sh", "-c", _ISOLATE, "sh", sys.executable, "-c", _HOLDER],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+            assert self._holder.stdout.readline(), "could not make namespaces for a private engine"
+            (self._init,) = children(self._holder.pid)
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        with undisturbed():
+            if self._holder:
+                self._holder.stdin.close()
+                if self._daemon:
+                    self._daemon.send_signal(signal.SIGCONT)
+                    self._daemon.wait(60)
+                self._holder.wait(60)
+                self._holder.stdout.close()
+            shutil.rmtree(self.directory)
+            cgroups = Path("/sys/fs/cgroup")
+            for top in [cgroups / self.directory.name, *cgroups.glob(f"*/{self.directory.name}")]:
+                for group, _, _ in os.walk(top, topdown=False):
+                    with suppress(OSError):
+                        os.rmdir(group)
+
+    def inside(self, *argv):
+        return ["nsenter", "--target", str(self._init), "--net", "--mount", "--pid", *map(str, argv)]
+
+    def start(self):
+        argv, options = self._command()
+        with open(self.directory / "log", "ab") as log:
+            options = {"stdin": subprocess.DEVNULL, **options}
+            self._daemon = subprocess.Popen(self.inside(*argv), stdout=log, stderr=log, start_new_session=True, **options)
+        wait_for(lambda: self._daemon.poll() is not None or self.answers(), "the engine to answer")
+        assert self._daemon.poll() is None, (self.directory / "log").read_text()[-3000:]
+        (self.pid,) = children(self._daemon.pid)
+
+    def end(self, number=signal.SIGKILL):
+        os.kill(self.pid, number)
+        self._daemon.wait(60)
+
+    @contextmanager
+    def dead(self):
+        self.end()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def frozen(self):
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
+            wait_for(lambda: self._daemon.send_signal(signal.SIGCONT) or self.answers(), "the engine to thaw")
+
+
+class Docker(PrivateEngine):
+    def _command(self, **more):
+        config = {
+            "data-root": f"{self.directory}/data",
+            "exec-root": "/run/docker",
+            "pidfile": "/run/docker.pid",
+            "deprecated-key-path": "/run/docker-key.json",
+            "cgroup-parent": f"/{self.directory.name}",
+            "exec-opts": ["native.cgroupdriver=cgroupfs"],
+            "hosts": [self.url],
+            "shutdown-timeout": 1,
+            **more,
+        }
+        if not sh("dockerd", "--version").startswith("Docker version 20."):
+            del config["deprecated-key-path"]
+        if runsc := shutil.which("runsc"):
+            config["runtimes"] = {"runsc": {"path": runsc, "runtimeArgs": ["--network=none"]}}
+        (self.directory / "daemon.json").write_text(json.dumps(config))
+        return ["dockerd", "--config-file", self.directory / "daemon.json"], {}
+
+
+class DockerOverTls(Docker):
+    """The daemon is handed a listener on this machine's loopback, since its own is out of reach."""
+
+    def __init__(self):
+        super().__init__()
+        self.certificates = make_certificates(self.directory / "certs")
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.options = {
+            "docker_host": f"tcp://127.0.0.1:{self._listener.getsockname()[1]}",
+            "validate_certs": True,
+            "ca_path": f"{self.certificates}/ca.pem",
+            "client_cert": f"{self.certificates}/cert.pem",
+            "client_key": f"{self.certificates}/key.pem",
+        }
+
+    def __exit__(self, *_):
+        self._listener.close()
+        super().__exit__()
+
+    def _command(self):
+        files = {"tlscacert": "ca.pem", "tlscert": "server.pem", "tlskey": "server-key.pem"}
+        paths = {key: str(self.certificates / name) for key, name in files.items()}
+        argv, _ = super()._command(hosts=[self.url, "fd://"], tlsverify=True, **paths)
+        activate = 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null'
+        return ["sh", "-c", activate, "sh", *argv], {"stdin": self._listener}
+
+
+class Podman(PrivateEngine):
+    podman = True
+
+    def _command(self):
+        here = self.directory
+        (here / "containers.conf").write_text(
+            "[containers]\ndefault_ulimits=[]\nlog_driver='k8s-file'\ninit_path='/usr/bin/catatonit'\n"
+            f"[network]\nnetwork_config_dir='{here}/networks'\n"
+            "[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n"
+        )
+        own = 'mkdir -p /var/lib/containers && mount -t tmpfs tmpfs /var/lib/containers && mount -t tmpfs tmpfs /dev/shm'
+        if not self._daemon:
+            sh(*self.inside("sh", "-c", own))
+        argv = ["podman", "--root", here / "data", "--runroot", "/run/storage", "--tmpdir", "/run/libpod"]
+        environment = {**os.environ, "CONTAINERS_CONF": str(here / "containers.conf")}
+        return [*argv, "system", "service", "--time", "0", self.url], {"env": environment}
+
+
+KINDS = {"docker": Docker, "podman": Podman, "tls": DockerOverTls}
+
+
+@contextmanager
+def real_engine(kind="docker"):
+    if IS_ROOT:
+        with KINDS[kind]() as engine:
+            yield engine
+        return
+    url = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    engine = Engine(url.removeprefix("unix://"))
+    if kind != "docker":
+        raise Missing(f"Only root can start the private {kind} engine.")
+    if not url.startswith("unix://") or not engine.answers():
+        raise Missing(f"No engine answers on {url}: point DOCKER_HOST at a unix socket that you may use, or be root.")
+    yield engine

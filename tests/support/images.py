@@ -1,0 +1,54 @@
+"""Images made on this machine, with no registry."""
+
+import io
+import shutil
+import subprocess
+import tarfile
+
+from .machine import Missing, sh
+
+_ACCOUNTS = {
+    "etc/passwd": "root:x:0:0::/root:/bin/sh\nbuilder:x:1234:2345::/home/builder:/bin/sh\nsly:x:65533:1::/:/bin/sh\n",
+    "etc/group": "root:x:0:\nbuilders:x:2345:\nstaff:x:50:builder\n",
+}
+
+
+def tar_of(*entries):
+    """Each entry is (name, content, attributes of a TarInfo). The attributes can be left out."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for name, content, *attributes in entries:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            for key, value in dict(*attributes).items():
+                setattr(member, key, value)
+            tar.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def static_busybox():
+    path = shutil.which("busybox")
+    if not path or subprocess.run(["ldd", path], capture_output=True, check=False).returncode == 0:
+        raise Missing("A static busybox is missing: install the package busybox-static.")
+    return path
+
+
+def import_busybox(client, name, *changes, without=()):
+    """`changes` are Dockerfile lines. Returns the image's full name."""
+    path = static_busybox()
+    applets = set(sh(path, "--list").split()) - {"busybox", *without}
+    with open(path, "rb") as program:
+        archive = tar_of(
+            *((directory, b"", {"type": tarfile.DIRTYPE, "mode": 0o755}) for directory in ("bin", "etc", "data")),
+            ("tmp", b"", {"type": tarfile.DIRTYPE, "mode": 0o1777}),
+            ("bin/busybox", program.read(), {"mode": 0o755}),
+            *((f"bin/{applet}", b"", {"type": tarfile.SYMTYPE, "linkname": "busybox"}) for applet in sorted(applets)),
+            *((file, text.encode()) for file, text in _ACCOUNTS.items()),
+        )
+    return _import(client, name, archive, ["ENV PATH=/bin", *changes])
+
+
+def _import(client, name, archive, changes):
+    client.import_image_from_data(archive, repository=f"{name}:local", changes=changes)
+    client.inspect_image(f"{name}:local")
+    return f"{name}:local"
