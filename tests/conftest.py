@@ -60,7 +60,9 @@ def make_image(engine):
 
     def make(*changes, without=()):
         with engine.client() as client:
-            made.append(images.import_busybox(client, f"sandbox-test-{secrets.token_hex(4)}", *changes, without=without))
+            made.append(
+                images.import_busybox(client, f"sandbox-test-{secrets.token_hex(4)}", *changes, without=without)
+            )
         return made[-1]
 
     yield make
@@ -115,7 +117,9 @@ def ansible(lab, tmp_path, request):
     directory = tmp_path / "controller"
     directory.mkdir()
     option = request.config.getoption
-    controller = Controller(directory, os.path.abspath(option("--ansible-bin")), os.path.abspath(option("--module-python")), lab.options)
+    controller = Controller(
+        directory, os.path.abspath(option("--ansible-bin")), os.path.abspath(option("--module-python")), lab.options
+    )
     yield controller
     controller.close()
 

@@ -74,6 +74,15 @@ def test_an_outsiders_volume_that_the_sandbox_merely_mounts_survives(lab):
     assert lab.left() == sorted([borrowed, "cache"])
 
 
+def test_volumes_from_an_outsider_survive_and_the_sandboxs_own_do_not(real_lab):
+    owner = real_lab.container("owner", {}, volumes=["/data"], start=False)
+    before = real_lab.left()
+    real_lab.container("box", real_lab.labels("box"), volumes=["/own"], host={"volumes_from": [owner]}, start=False)
+    assert len(real_lab.left()) == len(before) + 2
+    real_lab.ok("destroy", name="box")
+    assert real_lab.left() == before
+
+
 @pytest.mark.parametrize("running", [True, False])
 @pytest.mark.parametrize(("kind", "held"), [("volume", "box-vol"), ("network", "box-net")])
 def test_an_outsider_that_holds_something_is_named_and_left_alone(lab, proxy, kind, held, running):
@@ -224,7 +233,7 @@ def test_expired_goes_by_the_containers_and_gives_lone_volumes_their_grace(lab):
     lab.sandbox("live", expires_in=600, start=False)
     lab.sandbox("unleased", start=False)
     lab.sandbox("garbled", expires_in="tomorrow", start=False)
-    lab.container("reused", lab.labels("reused", 600), volume=lab.volume("reused-vol", lab.labels("reused", -10**7)))
+    lab.container("reused", lab.labels("reused", 600), volume=lab.volume("reused-vol", lab.labels("reused", -(10**7))))
     lab.volume("kept", lab.labels("kept", -3600))
     lab.volume("stale", lab.labels("stale", -8 * 86400))
     assert names(lab.ok("prune", expired="yes")["removed"]) == [lab.full(n) for n in ("over", "over-vol", "stale")]
@@ -233,7 +242,7 @@ def test_expired_goes_by_the_containers_and_gives_lone_volumes_their_grace(lab):
 
 def test_a_selector_removes_nothing_on_the_strength_of_half_a_look(lab, proxy):
     lab.container("box", lab.labels("box", 600), start=False)
-    lab.volume("vol", lab.labels("box", -10**7))
+    lab.volume("vol", lab.labels("box", -(10**7)))
     proxy.on(LISTINGS["containers"], faults.refuse(500))
     assert lab.fails("prune", expired=True)["remaining"] == []
     assert lab.left() == ["box", "vol"]

@@ -157,7 +157,13 @@ def test_a_relative_chdir_is_under_the_working_directory(lab):
 
 @pytest.mark.parametrize(
     ("user", "ids"),
-    [("4321", "4321:4321"), (1234, "1234:2345"), ("builder", "1234:2345"), ("builder:staff", "1234:50"), ("7:8", "7:8")],
+    [
+        ("4321", "4321:4321"),
+        (1234, "1234:2345"),
+        ("builder", "1234:2345"),
+        ("builder:staff", "1234:50"),
+        ("7:8", "7:8"),
+    ],
 )
 def test_a_user_never_lands_in_roots_group_by_default(lab, user, ids):
     assert lab.ok("exec", name="box", shell="echo $(id -u):$(id -g)", user=user)["stdout"] == ids
@@ -213,5 +219,7 @@ def test_the_log_can_be_followed_and_is_private_and_limited(lab, tmp_path):
 
 def test_a_log_that_is_a_link_is_refused_before_the_command_runs(lab, tmp_path):
     (tmp_path / "log").symlink_to(tmp_path / "elsewhere")
-    assert not lab.fails("exec", "symbolic link", name="box", command="touch ran", log_path=str(tmp_path / "log"))["changed"]
+    assert not lab.fails("exec", "symbolic link", name="box", command="touch ran", log_path=str(tmp_path / "log"))[
+        "changed"
+    ]
     assert lab.ok("exec", name="box", command="ls")["stdout"] == ""

@@ -21,6 +21,7 @@ def clean_environment(home):
         "DOCKER_HOST": f"unix://{home}/no-engine.sock",
         "DOCKER_CONFIG": str(home),
         "ANSIBLE_HOME": str(home),
+        "ANSIBLE_REMOTE_TEMP": f"{home}/remote",
         "ANSIBLE_LOCALHOST_WARNING": "false",
         "ANSIBLE_INVENTORY_UNPARSED_WARNING": "false",
     }
@@ -85,7 +86,16 @@ class Controller:
 
     def adhoc(self, short_name, *flags, **params):
         arguments = json.dumps({**self.defaults, **params})
-        return self.start("ansible", "localhost", "-m", f"{COLLECTION}.sandbox_{short_name}", "-a", arguments, *flags, *self._interpreter())
+        return self.start(
+            "ansible",
+            "localhost",
+            "-m",
+            f"{COLLECTION}.sandbox_{short_name}",
+            "-a",
+            arguments,
+            *flags,
+            *self._interpreter(),
+        )
 
     def playbook(self, path, *flags, **environment):
         return self.start("ansible-playbook", path, *self._interpreter(), *flags, **environment)
@@ -94,7 +104,9 @@ class Controller:
         """The connection options reach the tasks through the action group."""
         defaults = {f"group/{COLLECTION}.sandbox": self.defaults}
         path = self.directory / f"play-{len(self._runs)}.yml"
-        path.write_text(json.dumps([{"hosts": hosts, "gather_facts": False, "module_defaults": defaults, "tasks": tasks}]))
+        path.write_text(
+            json.dumps([{"hosts": hosts, "gather_facts": False, "module_defaults": defaults, "tasks": tasks}])
+        )
         return self.playbook(path, *flags, **environment)
 
     def _interpreter(self):

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import docker
@@ -97,7 +97,9 @@ class PrivateEngine(Engine):
         argv, options = self._command()
         with open(self.directory / "log", "ab") as log:
             options = {"stdin": subprocess.DEVNULL, **options}
-            self._daemon = subprocess.Popen(self.inside(*argv), stdout=log, stderr=log, start_new_session=True, **options)
+            self._daemon = subprocess.Popen(
+                self.inside(*argv), stdout=log, stderr=log, start_new_session=True, **options
+            )
         wait_for(lambda: self._daemon.poll() is not None or self.answers(), "the engine to answer")
         assert self._daemon.poll() is None, (self.directory / "log").read_text()[-3000:]
         (self.pid,) = children(self._daemon.pid)
@@ -182,7 +184,9 @@ class Podman(PrivateEngine):
             f"[network]\nnetwork_config_dir='{here}/networks'\n"
             "[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n"
         )
-        own = 'mkdir -p /var/lib/containers && mount -t tmpfs tmpfs /var/lib/containers && mount -t tmpfs tmpfs /dev/shm'
+        own = (
+            "mkdir -p /var/lib/containers && mount -t tmpfs tmpfs /var/lib/containers && mount -t tmpfs tmpfs /dev/shm"
+        )
         if not self._daemon:
             sh(*self.inside("sh", "-c", own))
         argv = ["podman", "--root", here / "data", "--runroot", "/run/storage", "--tmpdir", "/run/libpod"]
@@ -193,16 +197,18 @@ class Podman(PrivateEngine):
 KINDS = {"docker": Docker, "podman": Podman, "tls": DockerOverTls}
 
 
-@contextmanager
-def real_engine(kind="docker"):
-    if IS_ROOT:
-        with KINDS[kind]() as engine:
-            yield engine
-        return
+def users_engine():
     url = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
     engine = Engine(url.removeprefix("unix://"))
-    if kind != "docker":
-        raise Missing(f"Only root can start the private {kind} engine.")
     if not url.startswith("unix://") or not engine.answers():
         raise Missing(f"No engine answers on {url}: point DOCKER_HOST at a unix socket that you may use, or be root.")
-    yield engine
+    return engine
+
+
+def real_engine(kind="docker"):
+    """A context manager."""
+    if IS_ROOT:
+        return KINDS[kind]()
+    if kind != "docker":
+        raise Missing(f"Only root can start the private {kind} engine.")
+    return nullcontext(users_engine())

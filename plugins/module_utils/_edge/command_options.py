@@ -55,7 +55,9 @@ def _argv(params: Params) -> list[str]:
         raise BadInput(f"Give exactly one of argv, command and shell, not {' and '.join(given) or 'none'}.")
     (option,) = given
     if option == "argv":
-        argv = [scalars.string("An item of argv", str(each) if isinstance(each, float) else each) for each in params[option]]
+        argv = [
+            scalars.string("An item of argv", str(each) if isinstance(each, float) else each) for each in params[option]
+        ]
     elif option == "shell":
         script = scalars.string(option, params[option])
         argv = ["/bin/sh", "-c", script] if script.strip() else []

@@ -35,7 +35,12 @@ def _from_env(variable: str, file: str | None = None) -> tuple[Callable[[], str]
 COMMON: Spec = {
     "label_prefix": {"type": "str", "default": DEFAULT_PREFIX},
     "api_timeout": {"type": "raw", "default": "60s"},
-    "docker_host": {"type": "str", "default": DEFAULT_HOST, "fallback": _from_env("DOCKER_HOST"), "aliases": ["docker_url"]},
+    "docker_host": {
+        "type": "str",
+        "default": DEFAULT_HOST,
+        "fallback": _from_env("DOCKER_HOST"),
+        "aliases": ["docker_url"],
+    },
     "api_version": {
         "type": "str",
         "default": "auto",

@@ -48,7 +48,9 @@ class _Module(AnsibleModule):
 
 def _without_secrets(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: MASK if key in ("env", "stdin") and each else _without_secrets(each) for key, each in value.items()}
+        return {
+            key: MASK if key in ("env", "stdin") and each else _without_secrets(each) for key, each in value.items()
+        }
     return [_without_secrets(each) for each in value] if isinstance(value, list) else value
 
 

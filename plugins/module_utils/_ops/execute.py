@@ -196,7 +196,9 @@ class _Run:
         elif restart and values["rc"] is not None and not lease.is_over(self.lease):
             again = power.restart(self.engine, self.container)
             values["restarted"] = not again.failed
-            report.problems.append(f"The sandbox was stopped{', but did not start' if again.failed else ' and started'} again.")
+            report.problems.append(
+                f"The sandbox was stopped{', but did not start' if again.failed else ' and started'} again."
+            )
             report.absorb(again)
         else:
             report.problems.append("The sandbox was stopped.")
@@ -218,7 +220,7 @@ class _Run:
         if code in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
             output = self.report.values["stderr"] or self.report.values["stdout"]
             secrets = [*self.command.secrets(), *_private(container.env)]
-            return "".join(f" Its last line of output: {line}" for line in last_lines(output, 1, secrets))
+            return "".join(f"\n  | {line}" for line in last_lines(output, 2, secrets))
         return ""
 
 

@@ -75,7 +75,9 @@ def inspect_unless_gone(engine: Engine, container: Thing) -> Container | None:
     try:
         return engine.inspect(container)
     except Refused as error:
-        if is_missing(error) and all(each.id != container.id for each in engine.listing(CONTAINER, {"id": [container.id]})):
+        if is_missing(error) and all(
+            each.id != container.id for each in engine.listing(CONTAINER, {"id": [container.id]})
+        ):
             return None
         raise
 

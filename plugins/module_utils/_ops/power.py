@@ -53,5 +53,7 @@ def restart(engine: Engine, before: Container) -> Report:
             raise Untrue("start-container", before.name, 204, f"it did not stay up: its state is {after.state}")
         if after.networks - before.networks:
             report.absorb(stop(engine, before.thing()))
-            raise Unfit(f"The restart put the sandbox back on network {one_line(min(after.networks - before.networks))}.")
+            raise Unfit(
+                f"The restart put the sandbox back on network {one_line(min(after.networks - before.networks))}."
+            )
     return report

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from .._runner.engine import Engine
-from .._runner.replies import looks_anonymous
 from .._values.deadline import Deadline
 from .._values.errors import Cancelled, EngineError, Refused, Untrue, is_missing
 from .._values.message import describe, describe_all
@@ -55,7 +54,9 @@ def teardown(
 
 
 class _Sweep:
-    def __init__(self, engine: Engine, scope: Scope, keep_volume: bool, retry_for: float, known: Sequence[Thing]) -> None:
+    def __init__(
+        self, engine: Engine, scope: Scope, keep_volume: bool, retry_for: float, known: Sequence[Thing]
+    ) -> None:
         self.engine = engine
         self.scope = scope
         self.keep_volume = keep_volume
@@ -67,7 +68,7 @@ class _Sweep:
         self.unseen = set(KINDS)  # Kinds for which the targets could not be chosen.
         self.anonymous: set[str] = set()
         self.doubtful: set[str] = set()  # Perhaps anonymous: watched, but left to the engine to remove.
-        self.borrowers: set[str] = set()  # Containers whose anonymous volumes may be an outsider's.
+        self.borrowers: set[str] = set()  # Containers that would take an outsider's anonymous volume with them.
         self.attempts: dict[tuple[str, str], EngineError | None] = {}  # The last outcome for each target.
 
     def choose(self) -> None:
@@ -77,13 +78,11 @@ class _Sweep:
             return
         self.unseen = set(first.errors)
         self._take(self.scope.pick(first.things))
-        labelled = {thing.key for thing in first.things}
+        labelled = {thing.id for thing in first.things}
         containers = [thing for thing in self.targets.values() if thing.kind == CONTAINER]
-        in_parallel(lambda container: self._take_anonymous(container, container.uses - labelled), containers)
+        in_parallel(lambda each: self._take_anonymous(each, each.generated_volumes() - labelled), containers)
         if self.keep_volume and self.anonymous:
-            self.report.warnings.append(
-                f"Kept {len(self.anonymous)} anonymous volume(s). They have no labels, so no later prune will find them."
-            )
+            self.report.warnings.append("Anonymous volumes were kept. With no labels, no later prune will find them.")
 
     def _take(self, things: list[Thing]) -> None:
         for thing in things:
@@ -93,20 +92,17 @@ class _Sweep:
                 self.targets[thing.key] = thing
         self.report.values["kept"] = [thing.brief() for thing in self.kept]
 
-    def _take_anonymous(self, container: Thing, unlabelled: frozenset[tuple[str, str]]) -> None:
-        names = [name for kind, name in unlabelled if kind == VOLUME and looks_anonymous(name)]
-        if not names:
-            return
+    def _take_anonymous(self, container: Thing, names: set[str]) -> None:
         try:
-            details = self.engine.inspect(container)
+            own = self.engine.own_volumes(container, names) if names else names
         except EngineError as error:
+            own = names
             self.doubtful.update(names)
             self.report.failures += [] if is_missing(error) else [error]
-        else:
-            names = [name for name in names if name in details.anonymous_volumes]
-            self.borrowers.update([container.id] if details.borrows_volumes else [])
-        self.anonymous.update(names)
-        self._take([Thing(VOLUME, name, name, {}) for name in names])
+        if own != names:
+            self.borrowers.add(container.id)
+        self.anonymous.update(own)
+        self._take([Thing(VOLUME, name, name, {}) for name in own])
 
     def predict(self) -> None:
         targets = list(self.targets.values())
@@ -115,7 +111,9 @@ class _Sweep:
         for thing in targets:
             outsiders = [holder for holder in held.get(thing.key, []) if holder.key not in self.targets]
             if outsiders:
-                self.report.warnings.append(f"A real run would fail: {describe(thing)} is held by {describe_all(outsiders)}.")
+                self.report.warnings.append(
+                    f"A real run would fail: {describe(thing)} is held by {describe_all(outsiders)}."
+                )
             else:
                 going.append(thing)
         self._note_removed(going)
@@ -181,7 +179,9 @@ class _Sweep:
         self.report.closing_look(list(closing.errors.values()), calls=len(KINDS))
         if CONTAINER not in closing.errors:
             with suppress(EngineError, Cancelled):  # Only the message would be poorer.
-                self.report.holders = holders(engine, [each for each in self.report.remaining if each.kind != CONTAINER])
+                self.report.holders = holders(
+                    engine, [each for each in self.report.remaining if each.kind != CONTAINER]
+                )
 
     def _closing_look(self) -> tuple[Engine, Look]:
         """A first cancellation interrupts even this look. It is then taken again, out of reach of a second."""

@@ -84,7 +84,9 @@ def _checked_version(version: str) -> str | None:
         return None
     match = re.fullmatch(r"v?([0-9])\.([0-9]{1,3})", version)
     if not match or (int(match[1]), int(match[2])) < OLDEST_API:
-        raise BadInput("api_version must be auto, or '{}.{}' or later in quotes, not {}.".format(*OLDEST_API, quoted(version)))
+        raise BadInput(
+            "api_version must be auto, or '{}.{}' or later in quotes, not {}.".format(*OLDEST_API, quoted(version))
+        )
     return f"{match[1]}.{match[2]}"
 
 

@@ -9,6 +9,7 @@ import json
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from .._values.errors import Refused, is_missing
@@ -60,8 +61,26 @@ class Engine(Runner):
 
     def inspect(self, container: Thing) -> Container:
         return self._call(
-            "inspect-container", container.name, lambda call: replies.container(call.client.inspect_container(container.id))
+            "inspect-container",
+            container.name,
+            lambda call: replies.container(call.client.inspect_container(container.id)),
         )
+
+    def own_volumes(self, container: Thing, names: set[str]) -> set[str]:
+        """Which of these volumes the engine made for this container, and not for another that lent them."""
+
+        def ask(call: Call) -> set[str]:
+            reply = call.client.inspect_container(container.id)
+            if self.endpoint.podman:  # It shows every volume as given by name. Only the order of birth tells.
+                details = {name: call.request("GET", f"/libpod/volumes/{name}/json").json() for name in names}
+                return {name for name in names if replies.born_with(reply, details[name])}
+            given = replies.volumes_given_by_name(reply)
+            for lender in reply["HostConfig"].get("VolumesFrom") or []:
+                lent = _unless_missing(partial(call.client.inspect_container, lender.partition(":")[0]))
+                given |= {mount.name for mount in replies.container(lent).mounts} if lent else names
+            return names - given
+
+        return self._call("inspect-container", container.name, ask)
 
     def start(self, container: Thing) -> None:
         self._call("start-container", container.name, lambda call: call.client.start(container.id))
@@ -91,7 +110,9 @@ class Engine(Runner):
         self._call("start-exec", container.name, run, Pace.STREAM)
 
     def inspect_exec(self, container: Thing, exec_id: str) -> ExecState:
-        return self._call("inspect-exec", container.name, lambda call: replies.exec_state(call.client.exec_inspect(exec_id)))
+        return self._call(
+            "inspect-exec", container.name, lambda call: replies.exec_state(call.client.exec_inspect(exec_id))
+        )
 
     def ran_out_of_memory(self, container: Thing, since: float, linger: float) -> bool:
         """Whether the engine logged a memory kill from `since` until `linger` seconds from now."""
@@ -129,7 +150,9 @@ class Engine(Runner):
 
     def create_volume(self, name: str, labels: dict[str, str]) -> Thing:
         """If the name is taken, this returns the volume that has it, with that volume's labels."""
-        return self._call("create-volume", name, lambda call: replies.volume(call.client.create_volume(name, labels=labels)))
+        return self._call(
+            "create-volume", name, lambda call: replies.volume(call.client.create_volume(name, labels=labels))
+        )
 
     def create_network(self, name: str, labels: dict[str, str]) -> Thing:
         def create(call: Call) -> Thing:
@@ -156,7 +179,9 @@ class Engine(Runner):
         """The last lines from the container's main process."""
 
         def read(call: Call) -> str:
-            reply = call.request("GET", f"/containers/{container.id}/logs", params={"stdout": 1, "stderr": 1, "tail": 5})
+            reply = call.request(
+                "GET", f"/containers/{container.id}/logs", params={"stdout": 1, "stderr": 1, "tail": 5}
+            )
             return b"".join(payload for _, payload in Frames().feed(reply.content)).decode(errors="replace")
 
         return self._call("read-logs", container.name, read)

@@ -95,8 +95,6 @@ def container(reply: Any) -> Container:
         workdir=config.get("WorkingDir") or "/",
         env=_env(config.get("Env")),
         mounts=mounts,
-        anonymous_volumes=_anonymous_volumes(mounts, config, host),
-        borrows_volumes=bool(host.get("VolumesFrom")),
         networks=frozenset(reply["NetworkSettings"].get("Networks") or {}) - {"none"},
         read_only=bool(host.get("ReadonlyRootfs")),
         memory=host.get("Memory") or 0,
@@ -106,17 +104,16 @@ def container(reply: Any) -> Container:
     )
 
 
-def looks_anonymous(volume_name: str) -> bool:
-    return bool(re.fullmatch(r"[0-9a-f]{64}", volume_name))
+def volumes_given_by_name(reply: Any) -> set[str]:
+    host = reply["HostConfig"]
+    return {bind.split(":")[0] for bind in host.get("Binds") or []} | {
+        mount.get("Source") for mount in host.get("Mounts") or []
+    }
 
 
-def _anonymous_volumes(mounts: list[Mount], config: Any, host: Any) -> list[str]:
-    """The volumes that the engine made for this container, not those it was given by name or by another."""
-    if host.get("VolumesFrom"):
-        return []
-    by_name = {bind.split(":")[0] for bind in host.get("Binds") or []}
-    by_name |= {mount.get("Source") for mount in host.get("Mounts") or []}
-    return [mount.name for mount in mounts if looks_anonymous(mount.name) and mount.name not in by_name]
+def born_with(container_reply: Any, podman_volume: Any) -> bool:
+    made, born = moment(container_reply["Created"]), moment(podman_volume["CreatedAt"])
+    return bool(podman_volume.get("Anonymous") and made and born and born >= made)
 
 
 def exec_state(reply: Any) -> ExecState:

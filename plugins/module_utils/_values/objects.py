@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 CONTAINER, VOLUME, NETWORK = KINDS = ("container", "volume", "network")
@@ -27,6 +28,10 @@ class Thing(NamedTuple):
 
     def holds(self, other: Thing) -> bool:
         return other.key in self.uses or (other.kind, other.name) in self.uses
+
+    def generated_volumes(self) -> set[str]:
+        """The volumes of this container whose names an engine could have made up."""
+        return {name for kind, name in self.uses if kind == VOLUME and re.fullmatch(r"[0-9a-f]{64}", name)}
 
     def brief(self) -> dict[str, str]:
         return {"kind": self.kind, "id": self.id, "name": self.name}
@@ -53,8 +58,6 @@ class Container(NamedTuple):
     workdir: str
     env: dict[str, str]
     mounts: list[Mount]
-    anonymous_volumes: list[str]
-    borrows_volumes: bool
     networks: frozenset[str]
     read_only: bool
     memory: int

@@ -54,10 +54,10 @@ def duration(option: str, value: object, *, zero_ok: bool = False) -> float:
 
 def size(option: str, value: object, *, least: int = 1, most: int = LARGEST_SIZE) -> int:
     """Every unit is a power of 1024, as in the docker command."""
-    match = re.fullmatch(rf"({_NUMBER}) *(?:([kmgt])i?)?b?", _typed(value))
+    match = re.fullmatch(rf"({_NUMBER}) *(?:([kmgtp])i?)?b?", _typed(value))
     if not match:
         raise BadInput(f"{option} must be a positive size such as 4096, 512m or 4GiB, not {quoted(value)}.")
-    amount = int(Decimal(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    amount = int(Decimal(match[1]) * 1024 ** " kmgtp".index(match[2] or " "))
     if not least <= amount <= most:
         raise BadInput(f"{option} must be between {show_size(least)} and {show_size(most)}, not {quoted(value)}.")
     return amount
@@ -77,11 +77,13 @@ def show_size(amount: int) -> str:
 
 
 def moment(text: str | None) -> float | None:
-    """Seconds since the epoch of an RFC 3339 time, less its fraction. None if it is anything else."""
+    """Seconds since the epoch of an RFC 3339 time. None if it is anything else."""
+    fraction = re.search(r"\.[0-9]+", text or "")  # Engines give more digits than strptime reads.
     try:
-        return datetime.strptime(re.sub(r"\.[0-9]+", "", text or ""), "%Y-%m-%dT%H:%M:%S%z").timestamp()
+        whole = datetime.strptime(re.sub(r"\.[0-9]+", "", text or ""), "%Y-%m-%dT%H:%M:%S%z").timestamp()
     except ValueError:
         return None
+    return whole + (float(fraction[0]) if fraction else 0)
 
 
 def show_moment(seconds: float) -> str:

@@ -1,0 +1,126 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Documentation that several modules share."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  label_prefix:
+    description:
+      - The label that marks an object as part of a sandbox. An object without C(PREFIX=1) is never changed.
+      - V(ca.sandbox) serves sandboxes made by the ca-sandbox tool.
+    type: str
+    default: buildhost.sandbox
+  api_timeout:
+    description:
+      - The wall-clock limit of one short engine call, such as connect, list, inspect, create, start, stop or remove.
+      - The clean-up and the verification that follow the module's job also get this long, each.
+    type: raw
+    default: 60s
+  docker_host:
+    description:
+      - The engine's address, as C(unix:///path) or C(tcp://host:port). Other schemes, C(ssh://) too, are refused.
+      - Falls back to E(DOCKER_HOST). Docker contexts are not read.
+    type: str
+    default: unix:///var/run/docker.sock
+    aliases: [docker_url]
+  api_version:
+    description:
+      - The API version to speak, 1.40 or later. V(auto) takes the engine's own.
+      - Falls back to E(DOCKER_API_VERSION).
+    type: str
+    default: auto
+    aliases: [docker_api_version]
+  tls:
+    description:
+      - Use TLS over TCP without checking the engine's certificate. O(validate_certs) takes precedence.
+      - Falls back to E(DOCKER_TLS).
+    type: bool
+    default: false
+  validate_certs:
+    description:
+      - Use TLS over TCP, and check the engine's certificate.
+      - Falls back to E(DOCKER_TLS_VERIFY).
+    type: bool
+    default: false
+    aliases: [tls_verify]
+  ca_path:
+    description:
+      - The certificate of the authority that signed the engine's.
+      - Falls back to C(ca.pem) in E(DOCKER_CERT_PATH).
+    type: path
+    aliases: [ca_cert, tls_ca_cert, cacert_path]
+  client_cert:
+    description:
+      - The client's TLS certificate.
+      - Falls back to C(cert.pem) in E(DOCKER_CERT_PATH).
+    type: path
+    aliases: [tls_client_cert, cert_path]
+  client_key:
+    description:
+      - The file with the client's TLS key.
+      - Falls back to C(key.pem) in E(DOCKER_CERT_PATH).
+    type: path
+    aliases: [tls_client_key, key_path]
+attributes:
+  check_mode:
+    description: Can run in check mode, and predict its result without changing anything.
+  diff_mode:
+    description: Shows what it changes, or would change, in diff mode.
+  idempotent:
+    description: A second run with the same options changes nothing.
+  action_group:
+    description: Takes its defaults from C(group/buildhost.sandbox.sandbox) in C(module_defaults).
+    support: full
+    membership: [buildhost.sandbox.sandbox]
+notes:
+  - A duration is a number of seconds or has units, as in V(90), V(0.5), V(90s), V(30m), V(1h30m) or V(7d).
+    No value turns a deadline off.
+  - A size is a number of bytes or has a unit, as in V(512m), V(4G) or V(1MiB). Every unit is a power of 1024.
+requirements:
+  - Python 3.9 or later, with the C(docker) SDK 5.0 or later, on the build host
+  - Docker 20.10 or later, or Podman's Docker-compatible service
+"""
+
+    NAME = r"""
+options:
+  name:
+    description: The sandbox. 1 to 63 ASCII letters, digits, C(_), C(.) or C(-), starting with a letter or digit.
+    type: str
+    required: true
+"""
+
+    TEARDOWN = r"""
+options:
+  keep_volume:
+    description:
+      - Leave the volumes, and list them in RV(kept).
+      - That includes a container's anonymous volumes, which have no labels, so that no later task finds them.
+    type: bool
+    default: false
+  retry_for:
+    description:
+      - How long to try again after a conflict that may pass, such as a volume in use. V(0) turns that off.
+      - A call that timed out is not tried again.
+    type: raw
+    default: 5s
+  timeout:
+    description: The wall-clock limit of listing and removing. The closing listing gets O(api_timeout) after it.
+    type: raw
+    default: 10m
+attributes:
+  check_mode:
+    support: full
+    details: Returns the RV(removed) of a real run, and warns of what an outsider holds.
+  diff_mode:
+    support: full
+  idempotent:
+    support: full
+notes:
+  - One refusal does not change what else is attempted, and the closing listing decides. What is gone by then is a
+    success, whoever removed it. What is still listed is a failure, whatever the engine said.
+  - A container that holds a sandbox's volume or network and is not part of it is named, and never touched.
+"""

@@ -1,0 +1,126 @@
+"""The modules under the real ansible and ansible-playbook."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support import proxy as faults
+from tests.support.controller import task
+from tests.support.lab import names
+from tests.support.machine import processes, wait_for
+
+pytestmark = pytest.mark.versions
+
+REPORT = {"changed", "failures", "failure_count", "remaining", "verified"}
+
+
+def module_pid(ansible):
+    """The module that this test's Ansible runs. Its watchdog is a child with the same command line."""
+    table = {pid: (parent, words) for pid, parent, words in processes()}
+    ours = {
+        pid
+        for pid, (_, words) in table.items()
+        if words.startswith(ansible.python) and str(ansible.directory) in words and "AnsiballZ_" in words
+    }
+    (pid,) = [pid for pid in ours if table[pid][0] not in ours]
+    return pid
+
+
+def test_a_play_runs_a_command_stops_a_hung_one_and_destroys_the_sandbox(lab, ansible, stubborn):
+    lab.sandbox()
+    run = ansible.play(
+        [
+            task("exec", name="box", shell=r"printf '\377{{ '{{' }} 7*7 }}'; cat", stdin="!", env={"JOBS": 4}),
+            task("exec", {"check_mode": True}, name="box", command="false"),
+            task("exec", {"ignore_errors": True}, name="box", shell=stubborn.shell, timeout="1.5s"),
+            task("destroy", {"check_mode": True, "diff": True}, name="box"),
+            task("destroy", name="box"),
+        ]
+    ).wait(rc=0)
+    ran, pretended, hung, predicted, destroyed = run.results
+    assert (ran["stdout"], pretended["rc"]) == ("\ufffd{{ 7*7 }}!", None)
+    assert (hung["failed"], hung["rc"], hung["stopped"], hung["stdout"]) == (True, 124, True, "started")
+    assert predicted["removed"] == destroyed["removed"]
+    assert f"-volume {lab.full('box-vol')}" in run.output
+    assert (stubborn.pids(), lab.left()) == ([], [])
+
+
+def test_a_leftover_fails_the_play(lab, ansible):
+    lab.sandbox()
+    lab.container("outsider", {}, volume=lab.full("box-vol"))
+    result = ansible.adhoc("prune", retry_for=0).wait(rc=2).result
+    assert (result["changed"], names(result["remaining"])) == (True, [lab.full("box-vol")])
+    assert f"(with DOCKER_HOST={lab.options['docker_host']})" in result["msg"]
+
+
+def test_every_kind_of_refusal_carries_the_report_and_removes_nothing(lab, ansible, sockets):
+    lab.sandbox()
+    ignore = {"ignore_errors": True}
+    cases = {
+        "labels is given but empty": task("prune", ignore, labels=None),
+        "older_than is given but empty": task("prune", ignore, older_than=None),
+        "older_then": task("prune", ignore, older_then="1h"),
+        "name '' is not valid": task("destroy", ignore, name=""),
+        "missing required arguments: name": task("exec", ignore, command="true"),
+        "cannot reach the engine": task("prune", ignore, docker_host=f"unix://{sockets}/none"),
+    }
+    for words, result in zip(cases, ansible.play(list(cases.values())).wait(rc=0).results):
+        assert result["failed"]
+        assert words in result["msg"]
+        assert result.keys() >= REPORT
+    assert lab.left() == ["box", "box-vol"]
+
+
+def test_a_missing_sdk_gets_ansibles_usual_message(ansible, tmp_path):
+    (tmp_path / "docker.py").write_text("raise ImportError('no SDK here')")
+    run = ansible.play([task("prune", {"environment": {"PYTHONPATH": str(tmp_path)}})]).wait(rc=2)
+    assert "Failed to import the required Python library (docker)" in run.result["msg"]
+
+
+@pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "task timeout"])
+def test_ending_the_task_early_ends_the_command(lab, ansible, stubborn, ending):
+    lab.sandbox()
+    keywords = {"timeout": 8} if ending == "task timeout" else {}
+    run = ansible.play([task("exec", keywords, name="box", shell=stubborn.shell)])
+    stubborn.wait_until_running()
+    if not keywords:
+        getattr(run, ending)()
+    assert run.wait().rc != 0
+    stubborn.wait_until_gone()
+    wait_for(lambda: lab.state() == "exited", "the container to stop")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_second_signal_does_not_abort_the_stop(lab, proxy, ansible, stubborn, number):
+    lab.sandbox()
+    proxy.on("POST /containers/.*/stop", faults.before(lambda: os.kill(pid, number)))
+    run = ansible.adhoc("exec", name="box", shell=stubborn.shell)
+    stubborn.wait_until_running()
+    pid = module_pid(ansible)
+    os.kill(pid, number)
+    result = run.wait(rc=2).result
+    assert (result["rc"], result["cancelled"], result["stopped"], result["timed_out"]) == (130, True, True, False)
+    assert number.name in result["msg"]
+    assert stubborn.pids() == []
+
+
+@pytest.mark.parametrize(("call", "skip"), [("GET /version", 0), ("DELETE /containers", 0), (r"GET /volumes\b", 1)])
+def test_a_signal_interrupts_whichever_call_hangs(lab, proxy, ansible, call, skip):
+    lab.sandbox()
+    rule = proxy.on(call, faults.hang, skip=skip, times=1)
+    run = ansible.adhoc("destroy", name="box", api_timeout="1h", timeout="1h")
+    wait_for(lambda: rule.hits, "the call")
+    os.kill(module_pid(ansible), signal.SIGTERM)
+    result = run.wait(rc=2).result
+    assert (result["cancelled"], result["verified"]) == (True, call != "GET /version")
+    if result["verified"]:
+        assert names(result["remaining"]) == [lab.full(name) for name in lab.left()]
+
+
+@pytest.mark.root
+def test_a_frozen_daemon_is_one_timeout_and_never_a_clean_sweep(lab, ansible):
+    with lab.engine.frozen():
+        result = ansible.adhoc("prune", api_timeout=1).wait(rc=2).result
+    assert [(each["op"], each["code"], each["timed_out"]) for each in result["failures"]] == [("connect", 124, True)]
+    assert not result["verified"]

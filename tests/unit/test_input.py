@@ -1,0 +1,60 @@
+"""Bad input is refused with its cause, before the first engine call."""
+
+import pytest
+
+TRUE = {"name": "box", "command": "true"}
+
+REFUSED = [
+    *(("destroy", {"name": name}, "name '") for name in ("", "-a", "a/b", "../x", "é", "a" * 64, "a\n", "a b")),
+    *(("prune", {"label_prefix": prefix}, "label_prefix") for prefix in ("", None, "a=b", " ")),
+    *(
+        ("prune", {"timeout": value}, "timeout must")
+        for value in (0, "0s", -1, "inf", 1e999, "soon", "1h30", None, True)
+    ),
+    *(("prune", {"older_than": value}, "older_than") for value in ("", None, 0, [], {})),
+    *(("prune", {"labels": value}, "labels") for value in ({}, None, "", {"": "x"})),
+    *(("prune", {"expired": value}, "expired") for value in ("", None)),
+    ("prune", {"api_timeout": 0}, "api_timeout must be longer than zero"),
+    ("prune", {"retry_for": -1}, "retry_for"),
+    ("prune", {"docker_host": "ssh://builder"}, "deadlines are not known to hold"),
+    ("prune", {"docker_host": "tcp://user:hunter2@127.0.0.1:1"}, "docker_host must look like"),
+    ("prune", {"api_version": "1.12"}, "api_version"),
+    ("prune", {"docker_host": "tcp://127.0.0.1:1", "tls": True, "client_cert": "/c"}, "together"),
+    ("prune", {"docker_host": "tcp://127.0.0.1:1", "validate_certs": True, "ca_path": "/no/ca"}, "not a readable file"),
+    ("exec", {"name": "box"}, "exactly one"),
+    ("exec", {**TRUE, "shell": "true"}, "not command and shell"),
+    ("exec", {"name": "box", "argv": []}, "argv is empty"),
+    ("exec", {"name": "box", "shell": " "}, "shell is empty"),
+    ("exec", {"name": "box", "command": "echo 'open"}, "No closing quotation"),
+    ("exec", {"name": "box", "shell": "x" * 200_000}, "shell is too large"),
+    *(("exec", {**TRUE, "env": {"A": value}}, "quote it") for value in (1.5, None, ["hunter2"], {"a": "hunter2"})),
+    ("exec", {**TRUE, "env": {"A": "hunter2\0"}}, "NUL"),
+    ("exec", {**TRUE, "env": {"A=hunter2": ""}}, "contains '='"),
+    ("exec", {**TRUE, "env": {"A": "hunter2" * 20_000}}, "env is too large"),
+    ("exec", {**TRUE, "env": {f"V{n}": n for n in range(1001)}}, "more than 1000"),
+    ("exec", {**TRUE, "stdin": "hunter2!" * (2**23 + 1)}, "stdin is larger than 64MiB"),
+    *(("exec", {**TRUE, "max_output": value}, "max_output") for value in (0, "lots", "1G", -5)),
+    *(("exec", {**TRUE, "user": user}, "keeps the lease") for user in (65533, "065533:1")),
+    *(("exec", {**TRUE, "user": user}, "user must") for user in ("", "+65533", "a:b:c")),
+    ("exec", {**TRUE, "log_path": "/no/such/directory/log"}, "log_path"),
+]
+
+
+@pytest.mark.parametrize(("module", "params", "cause"), REFUSED, ids=lambda value: str(value)[:40])
+def test_bad_input_is_refused_before_the_first_call(lab, proxy, module, params, cause):
+    result = lab.fails(module, cause, **params)
+    assert (proxy.calls, result["changed"]) == ([], False)
+    assert "hunter2" not in result["msg"]
+
+
+@pytest.mark.parametrize("form", ["{}", "unix://{}", "unix://{}/"])
+def test_the_engines_address_may_be_typed_loosely(lab, form):
+    assert lab.ok("prune", docker_host=form.format(lab.engine.socket), api_version="v1.41", timeout="1 min")["verified"]
+
+
+def test_docker_variables_are_fallbacks_and_empty_ones_are_unset(lab, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", lab.options.pop("docker_host"))
+    monkeypatch.setenv("DOCKER_TLS_VERIFY", "")
+    lab.volume("vol", lab.labels("box"))
+    lab.ok("prune")
+    assert lab.left() == []

@@ -1,0 +1,128 @@
+"""No call to the engine escapes its deadline or a cancellation."""
+
+import inspect
+import io
+import math
+import threading
+
+import pytest
+
+from ansible_collections.buildhost.sandbox.plugins.module_utils._runner.endpoint import Endpoint
+from ansible_collections.buildhost.sandbox.plugins.module_utils._runner.engine import Engine
+from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation, Deadline
+from ansible_collections.buildhost.sandbox.plugins.module_utils._values.errors import (
+    Cancelled,
+    Refused,
+    TimedOut,
+    Unreachable,
+)
+from ansible_collections.buildhost.sandbox.plugins.module_utils._values.objects import Thing
+from tests.support import proxy as faults
+from tests.support.machine import wait_for
+
+# Found by looking, so a call that is added later is tested without anyone listing it.
+CALLS = [name for name, member in vars(Engine).items() if inspect.isfunction(member) and not name.startswith("_")]
+SAMPLES = {
+    "Thing": Thing("container", "c" * 64, "box", {}),
+    "str": "volume",
+    "bool": True,
+    "float": 0.0,
+    "bytes": b"input",
+    "dict": {},
+    "set": {"volume"},
+    "Iterable": [b"data"],
+    "streams.Sink": lambda stream, data: None,
+    "Callable": io.BufferedReader.read,
+}
+HOUR = 3600
+
+
+def make(engine, name):
+    method = getattr(engine, name)
+    parameters = inspect.signature(method).parameters.values()
+    return method(*(SAMPLES[each.annotation.replace("[", " ").split()[0]] for each in parameters))
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("fault", [faults.hang, faults.drip_headers])
+@pytest.mark.parametrize("name", CALLS)
+def test_every_call_ends_at_its_deadline(proxy, name, fault):
+    proxy.on("", fault)
+    with pytest.raises(TimedOut) as caught:
+        make(Engine(Endpoint(proxy.url), HOUR, 0.3, Cancellation()), name)
+    assert caught.value.code == 124
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("name", sorted(set(CALLS) - {"pull", "put_archive"}))
+def test_api_timeout_limits_the_wait_for_an_answer(proxy, name):
+    proxy.on("", faults.hang)
+    with pytest.raises(TimedOut):
+        make(Engine(Endpoint(proxy.url), 0.3, HOUR, Cancellation()), name)
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("name", ["connect", "listing", "pull", "get_archive"])
+def test_a_body_that_drips_is_no_way_round_the_deadline(proxy, name):
+    proxy.on("", faults.drip)
+    with pytest.raises(TimedOut):
+        make(Engine(Endpoint(proxy.url), HOUR, 0.5, Cancellation()), name)
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("name", CALLS)
+def test_a_cancellation_interrupts_every_call(proxy, name):
+    cancellation = Cancellation()
+    proxy.on("", faults.before(lambda: cancellation.cancel("test"), faults.hang))
+    with pytest.raises(Cancelled):
+        make(Engine(Endpoint(proxy.url), HOUR, HOUR, cancellation), name)
+
+
+def test_a_clean_up_goes_on_after_a_cancellation_and_a_deadline(lab):
+    cancellation = Cancellation()
+    cancellation.cancel("test")
+    assert Engine(Endpoint(lab.engine.url), 30, 0, cancellation).cleanup_phase().listing("volume", {}) == []
+
+
+def test_a_refusal_and_an_unreachable_engine_are_told_apart(proxy, sockets):
+    proxy.on("", faults.refuse(503, "not\nnow"))
+    with pytest.raises(Refused) as refused:
+        Engine(Endpoint(proxy.url), 30, 30, Cancellation()).connect()
+    with pytest.raises(Unreachable) as unreachable:
+        Engine(Endpoint(f"{sockets}/none"), 30, 30, Cancellation()).connect()
+    assert (refused.value.code, refused.value.message, unreachable.value.code) == (503, "not now", 0)
+    assert unreachable.value.message.endswith("No such file or directory")
+
+
+@pytest.mark.parametrize("seconds", [math.inf, math.nan, -1])
+def test_no_caller_can_remove_a_deadline(seconds):
+    with pytest.raises(ValueError, match="finite"):
+        Deadline(seconds)
+
+
+def test_output_that_arrives_with_the_headers_is_not_lost(proxy):
+    def all_at_once(exchange):
+        exchange.swallow_body()
+        exchange.client.sendall(b"HTTP/1.1 101 UPGRADED\r\n\r\n\1\0\0\0\0\0\0\2hi")
+
+    proxy.on("", all_at_once)
+    got = []
+    Engine(Endpoint(proxy.url), 30, 30, Cancellation()).run_exec(
+        SAMPLES["Thing"], "x", None, lambda _, data: got.append(bytes(data))
+    )
+    assert got == [b"hi"]
+
+
+def test_an_abandoned_stream_is_hung_up_on(proxy):
+    hung_up = threading.Event()
+
+    def until_hangup(exchange):
+        exchange.swallow_body()
+        exchange.client.sendall(b"HTTP/1.1 101 UPGRADED\r\n\r\n")
+        exchange.client.recv(1)
+        hung_up.set()
+
+    proxy.on("", until_hangup)
+    with pytest.raises(TimedOut):
+        Engine(Endpoint(proxy.url), 30, 0.3, Cancellation()).run_exec(SAMPLES["Thing"], "x", None, print)
+    wait_for(hung_up.is_set, "the hang-up", seconds=3)
