@@ -6,18 +6,28 @@
     group/buildhost.sandbox.sandbox:
       label_prefix: "{{ prefix }}"
   tasks:
-    - name: Make a sandbox by hand
-      ansible.builtin.command: >-
-        docker run --detach --init --network none --name {{ prefix }}-box
-        --label {{ prefix }}=1 --label {{ prefix }}.id=box
-        --mount type=volume,source={{ prefix }}-box,target=/work,volume-label={{ prefix }}=1,volume-label={{ prefix }}.id=box
-        {{ image }} sleep 600
-      changed_when: true
+    - name: Make a hardened sandbox
+      buildhost.sandbox.sandbox_create:
+        name: box
+        image: "{{ image }}"
+        ttl: 10m
+      register: made
+
+    - name: Copy a project in
+      buildhost.sandbox.sandbox_copy:
+        name: box
+        src: "{{ playbook_dir }}/demo_project/"
 
     - name: Run a command that succeeds
       buildhost.sandbox.sandbox_exec:
         name: box
-        shell: echo "hello from $(hostname)"
+        command: sh build.sh
+
+    - name: Fetch what it made
+      buildhost.sandbox.sandbox_fetch:
+        name: box
+        src: out/
+        dest: "{{ scratch }}/fetched"
 
     - name: Run one that hangs, ignores SIGTERM and has a detached child
       buildhost.sandbox.sandbox_exec:
@@ -29,7 +39,8 @@
 
     - name: Let an outsider take hold of the sandbox's volume
       ansible.builtin.command: >-
-        docker create --network none --name {{ prefix }}-outsider --volume {{ prefix }}-box:/held {{ image }} true
+        docker create --network none --name {{ prefix }}-outsider --volume {{ made.sandbox.volumes[0].name }}:/held
+        {{ image }} true
       changed_when: true
 
     - name: Destroy the sandbox, which cannot be finished

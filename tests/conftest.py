@@ -77,6 +77,12 @@ def image(make_image):
     return make_image()
 
 
+@pytest.fixture(scope="session")
+def debian(engine):
+    with engine.client() as client:
+        return images.import_debian(client)
+
+
 @pytest.fixture
 def sockets():
     """A directory whose path is short enough for unix sockets."""

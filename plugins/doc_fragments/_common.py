@@ -88,8 +88,10 @@ requirements:
     NAME = r"""
 options:
   name:
-    description: The sandbox. 1 to 63 ASCII letters, digits, C(_), C(.) or C(-), starting with a letter or digit.
-    type: str
+    description:
+      - The sandbox. 1 to 63 ASCII letters, digits, C(_), C(.) or C(-), starting with a letter or digit.
+      - Quote a name that YAML would read as a number, such as V(1.10) or V(010).
+    type: raw
     required: true
 """
 
@@ -123,4 +125,79 @@ notes:
   - One refusal does not change what else is attempted, and the closing listing decides. What is gone by then is a
     success, whoever removed it. What is still listed is a failure, whatever the engine said.
   - A container that holds a sandbox's volume or network and is not part of it is named, and never touched.
+"""
+
+    CREATE = r"""
+options:
+  image:
+    description:
+      - The image. It needs C(/bin/sh), and C(date) and C(sleep) in C(/bin) or C(/usr/bin), which keep the lease.
+      - Its C(ENTRYPOINT), C(CMD), C(USER), C(WORKDIR) and C(HEALTHCHECK) are not used.
+        It must not declare a C(VOLUME) below C(/work).
+    type: str
+    required: true
+  pull:
+    description: When to pull the image. A pull uses the Docker credentials of the user who runs the module.
+    type: str
+    choices: [missing, never, always]
+    default: missing
+  network:
+    description: What the sandbox can reach.
+    type: str
+    choices:
+      none: Nothing. On a sandbox that has a network, this cuts it in place.
+      bridge: All that the build host reaches, the build host included, through a network of its own.
+    default: none
+  memory:
+    description: The memory limit, 6MiB or more. There is no swap on top.
+    type: raw
+    default: 4GiB
+  cpus:
+    description: How many processors' time the sandbox may use. The default is 2, or all that the host has if fewer.
+    type: float
+  pids:
+    description: The most processes and threads, 8 or more.
+    type: int
+    default: 512
+  user:
+    description:
+      - Who runs commands and owns the workspace, as a name or uid with an optional C(:group), in quotes.
+      - Uid 65533 keeps the lease and is refused.
+    type: str
+    default: "1000:1000"
+  env:
+    description:
+      - Variables for every command. At most 1000, each under 128KiB, and 1MiB in all.
+      - Integers and booleans become V(4), V(true) and V(false). Quote any other value that is not a string.
+    type: dict
+  labels:
+    description: Labels for the sandbox's objects, read like O(env). Those under O(label_prefix) are refused.
+    type: dict
+  runtime:
+    description: The OCI runtime, such as V(runsc) for gVisor. The default is the engine's.
+    type: str
+"""
+
+    EXCLUDE = r"""
+options:
+  exclude:
+    description:
+      - Glob patterns for what is not to be copied in.
+      - One with no slash matches a name at any depth. One with a slash matches the path below O(src), and its C(*)
+        crosses directories. A trailing slash matches only directories.
+    type: list
+    elements: str
+    default: []
+"""
+
+    LIMITS = r"""
+options:
+  max_size:
+    description: The most data that one fetched path may hold. Sparse files count at their full size.
+    type: raw
+    default: 2GiB
+  max_files:
+    description: The most files, directories and links that one fetched path may hold, up to 10 million.
+    type: int
+    default: 200000
 """

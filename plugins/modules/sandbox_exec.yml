@@ -17,7 +17,7 @@ DOCUMENTATION:
     - buildhost.sandbox._common.name
   options:
     argv:
-      description: The command as a list of words. Give exactly one of C(argv), C(command) and C(shell).
+      description: The command as a list of words. Quote one like V(3.10), which YAML would change. Give exactly one of C(argv), C(command) and C(shell).
       type: list
       elements: raw
     command:
@@ -41,7 +41,7 @@ DOCUMENTATION:
       type: str
     stdin:
       description: Text for the command's input, at most 64MiB.
-      type: str
+      type: raw
     stdin_add_newline:
       description: Add a newline to C(stdin).
       type: bool
@@ -85,6 +85,7 @@ DOCUMENTATION:
     idempotent:
       support: none
   notes:
+    - Redirect the output of a background process. Docker waits two seconds for one that keeps it open.
     - Values of O(env) and O(stdin) never reach the host's log or the task's message. The output is returned as printed.
   seealso:
     - module: buildhost.sandbox.sandbox_destroy

@@ -31,6 +31,9 @@ def operate(task: Task) -> Report:
     for selector in ("older_than", "labels", "expired"):
         if params[selector] in (None, "", {}):
             raise BadInput(f"{selector} is given but empty. To prune without this selector, leave it out.")
+    for age in ("older_than", "volume_grace"):
+        if str(params[age]).rstrip().endswith("M"):
+            raise BadInput(f"{age} ends in M, which could mean minutes or months. Write 30m or 30d.")
     selection = Selection(
         task.labels,
         older_than=None if params["older_than"] == _ABSENT else duration("older_than", params["older_than"]),

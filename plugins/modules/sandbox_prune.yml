@@ -20,7 +20,7 @@ DOCUMENTATION:
       type: raw
     expired:
       description:
-        - Only sandboxes whose lease is over. One with no readable lease is spared.
+        - Only sandboxes whose lease is over. One with no readable lease is spared. V(false) is no selector at all.
         - The lease is the latest among a sandbox's containers. Other objects count only if it has no container.
       type: bool
       default: false

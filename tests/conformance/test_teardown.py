@@ -9,7 +9,7 @@ import pytest
 from tests.support import proxy as faults
 from tests.support.lab import names
 
-LISTINGS = {"containers": r"GET /containers/json", "volumes": r"GET /volumes\b", "networks": r"GET /networks\b"}
+LISTINGS = {"containers": r"GET /containers/json", "volumes": r"GET /volumes(\?|$)", "networks": r"GET /networks\b"}
 
 
 def ops(result):
@@ -95,7 +95,49 @@ def test_an_outsider_that_holds_something_is_named_and_left_alone(lab, proxy, ki
     assert (ops(result), names(result["remaining"])) == ([f"remove-{kind}"], [lab.full(held)])
     assert lab.left() == [held, "outsider"]
     assert lab.state("outsider") == state
-    assert kind == "volume" or not proxy.seen("DELETE /networks")
+    assert kind == "volume" or (running and not lab.engine.podman) or not proxy.seen("DELETE /networks")
+
+
+@pytest.mark.docker_only("Podman tells by the order of birth, and needs no lender")
+def test_a_volume_that_may_be_an_outsiders_is_neither_removed_nor_passed_over(real_lab):
+    owner = real_lab.container("owner", {}, volumes=["/data"], start=False)
+    real_lab.container("box", real_lab.labels("box"), host={"volumes_from": [real_lab.full("owner")]}, start=False)
+    (volume,) = [name for kind, name in real_lab.objects() if kind == "volume"]
+    real_lab.client.remove_container(owner)
+    real_lab.container("owner", {}, start=False)
+    assert names(real_lab.fails("destroy", name="box")["remaining"]) == [volume]
+    assert real_lab.left() == sorted([volume, "owner"])
+
+
+def test_a_container_whose_anonymous_volumes_cannot_be_told_stays_for_the_next_run(lab, proxy):
+    lab.container("box", lab.labels("box"), volumes=["/data"], start=False)
+    proxy.on(r"GET /containers/\w+/json", faults.refuse(500), times=1)
+    result = lab.fails("destroy", name="box")
+    assert (ops(result), len(result["remaining"]), len(lab.left())) == (["inspect-container"], 2, 2)
+    lab.ok("destroy", name="box")
+    assert lab.left() == []
+
+
+@pytest.mark.parametrize("successor", ["vol", "vol2"])
+def test_a_volume_that_takes_over_a_targets_name_survives(lab, proxy, successor):
+    lab.container("box", lab.labels("box"), start=False)
+    ours = lab.volume("vol", lab.labels("box"))
+    proxy.on("DELETE /containers", faults.before(lambda: (lab.client.remove_volume(ours), lab.volume(successor, {}))))
+    lab.ok("destroy", name="box")
+    assert lab.left() == [successor]
+
+
+def test_no_network_is_removed_while_its_users_are_unknown(lab, proxy):
+    lab.network("net", lab.labels("box"))
+    proxy.on(LISTINGS["containers"], faults.refuse(500), skip=1, times=1)
+    assert ops(lab.fails("destroy", name="box")) == ["list-containers"]
+    assert lab.left() == ["net"]
+
+
+def test_a_container_that_was_killed_but_not_removed_is_a_change(lab, proxy):
+    container = lab.container("box", lab.labels("box"))
+    proxy.on("DELETE", faults.before(lambda: lab.client.kill(container), faults.refuse(500)))
+    assert lab.fails("destroy", name="box")["changed"]
 
 
 def test_keep_volume_keeps_it_and_says_so(lab):
@@ -251,7 +293,7 @@ def test_a_selector_removes_nothing_on_the_strength_of_half_a_look(lab, proxy):
 def test_selectors_combine_and_pick_whole_sandboxes(lab):
     for name, expires_in, job in (("both", -5, "4"), ("live", 600, "4"), ("other", -5, "5")):
         lab.container(name, lab.labels(name, expires_in, job=job), start=False)
-        lab.volume(f"{name}-vol", lab.labels(name))
+        lab.volume(f"{name}-vol", lab.labels(name, job="4"))
     lab.ok("prune", expired=True, labels={"job": 4})
     assert lab.left() == ["live", "live-vol", "other", "other-vol"]
 
@@ -262,7 +304,7 @@ def test_running_out_of_time_still_gives_a_true_report(lab, proxy):
     result = lab.fails("destroy", name="box", timeout=2)
     assert result["verified"]
     assert names(result["remaining"]) == [lab.full("box"), lab.full("box-vol")]
-    assert {failure["code"] for failure in result["failures"]} == {124}
+    assert [failure["code"] for failure in result["failures"]] == [124]
 
 
 def test_removals_run_side_by_side(lab, proxy):

@@ -2,13 +2,14 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
 from tests.support import proxy as faults
 from tests.support.controller import task
 from tests.support.lab import names
-from tests.support.machine import processes, wait_for
+from tests.support.machine import children, processes, wait_for
 
 pytestmark = pytest.mark.versions
 
@@ -78,7 +79,7 @@ def test_a_missing_sdk_gets_ansibles_usual_message(ansible, tmp_path):
     assert "Failed to import the required Python library (docker)" in run.result["msg"]
 
 
-@pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "task timeout"])
+@pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "close_terminal", "task timeout"])
 def test_ending_the_task_early_ends_the_command(lab, ansible, stubborn, ending):
     lab.sandbox()
     keywords = {"timeout": 8} if ending == "task timeout" else {}
@@ -89,6 +90,28 @@ def test_ending_the_task_early_ends_the_command(lab, ansible, stubborn, ending):
     assert run.wait().rc != 0
     stubborn.wait_until_gone()
     wait_for(lambda: lab.state() == "exited", "the container to stop")
+
+
+def test_a_killed_modules_watchdog_stops_the_command_and_goes_away(lab, ansible, stubborn):
+    lab.sandbox()
+    run = ansible.adhoc("exec", name="box", shell=stubborn.shell)
+    stubborn.wait_until_running()
+    pid = module_pid(ansible)
+    (watchdog,) = children(pid)
+    held = {os.readlink(link) for link in Path(f"/proc/{watchdog}/fd").iterdir()}
+    assert [name.partition(":")[0] for name in sorted(held)] == ["/dev/null", "socket"]
+    os.kill(pid, signal.SIGKILL)
+    stubborn.wait_until_gone()
+    run.wait(rc=2)
+    wait_for(lambda: not [words for each, _, words in processes() if each == watchdog and words], "the watchdog to end")
+
+
+def test_the_command_stops_when_async_runs_out(lab, ansible, stubborn):
+    lab.sandbox()
+    run = ansible.play([task("exec", {"async": 5, "poll": 1}, name="box", shell=stubborn.shell)])
+    stubborn.wait_until_running()
+    run.wait(rc=2)
+    stubborn.wait_until_gone()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -105,7 +128,7 @@ def test_a_second_signal_does_not_abort_the_stop(lab, proxy, ansible, stubborn, 
     assert stubborn.pids() == []
 
 
-@pytest.mark.parametrize(("call", "skip"), [("GET /version", 0), ("DELETE /containers", 0), (r"GET /volumes\b", 1)])
+@pytest.mark.parametrize(("call", "skip"), [("GET /version", 0), ("DELETE /containers", 0), (r"GET /volumes(\?|$)", 1)])
 def test_a_signal_interrupts_whichever_call_hangs(lab, proxy, ansible, call, skip):
     lab.sandbox()
     rule = proxy.on(call, faults.hang, skip=skip, times=1)

@@ -20,6 +20,7 @@ def clean_environment(home):
         "LC_ALL": "C.UTF-8",
         "DOCKER_HOST": f"unix://{home}/no-engine.sock",
         "DOCKER_CONFIG": str(home),
+        "ANSIBLE_ASYNC_DIR": f"{home}/async",
         "ANSIBLE_HOME": str(home),
         "ANSIBLE_REMOTE_TEMP": f"{home}/remote",
         "ANSIBLE_LOCALHOST_WARNING": "false",
@@ -58,6 +59,9 @@ class Run:
 
     def ctrl_c(self):
         os.killpg(self.process.pid, signal.SIGINT)
+
+    def close_terminal(self):
+        os.killpg(self.process.pid, signal.SIGHUP)
 
     def terminate(self):
         self.process.terminate()

@@ -47,6 +47,7 @@ class Fake(Engine):
             "POST /containers/(.+)/start": lambda ref: _find(self.containers, ref).update(State="running"),
             "POST /containers/(.+)/(?:stop|kill)": lambda ref: _find(self.containers, ref).update(State="exited"),
             "DELETE /containers/(.+)": lambda ref: self._remove_container(ref, query),
+            "GET /volumes/(.+)": lambda name: _find(self.volumes, name),
             "DELETE /volumes/(.+)": self._remove_volume,
             "DELETE /networks/(.+)": self._remove_network,
         }
@@ -57,8 +58,8 @@ class Fake(Engine):
                     return (204, b"") if reply is None else (200, json.dumps(reply).encode())
         raise Refusal(501, f"the fake has no {call}")
 
-    def _stamp(self):
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + self.clock_offset))
+    def _stamp(self, seconds=None):
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds or time.time() + self.clock_offset))
 
     def _create_volume(self, name, labels):
         return self.volumes.setdefault(name, {"Name": name, "Labels": labels, "CreatedAt": self._stamp()})
@@ -94,7 +95,13 @@ class Fake(Engine):
     def _inspect(self, ref):
         found = _find(self.containers, ref)
         state = {"Status": found["State"], "Running": found["State"] == "running", "ExitCode": 0}
-        return {**found, "Name": found["Names"][0], "State": state, "Config": {"Labels": found["Labels"]}}
+        return {
+            **found,
+            "Created": self._stamp(found["Created"]),
+            "Name": found["Names"][0],
+            "State": state,
+            "Config": {"Labels": found["Labels"]},
+        }
 
     def _remove_container(self, ref, query):
         found = _find(self.containers, ref)
@@ -139,8 +146,6 @@ class _Server(socketserver.ThreadingUnixStreamServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
     def _serve(self):
         url = urlsplit(self.path)
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
@@ -150,6 +155,6 @@ class _Handler(BaseHTTPRequestHandler):
         except Refusal as refusal:
             status, reply = refusal.args[0], json.dumps({"message": refusal.args[1]}).encode()
         with suppress(OSError):
-            self.wfile.write(f"HTTP/1.1 {status} Fake\r\nContent-Length: {len(reply)}\r\n\r\n".encode() + reply)
+            self.wfile.write(f"HTTP/1.0 {status} Fake\r\nContent-Length: {len(reply)}\r\n\r\n".encode() + reply)
 
     do_GET = do_POST = do_DELETE = _serve

@@ -1,11 +1,13 @@
 """Images made on this machine, with no registry."""
 
 import io
+import os
 import shutil
 import subprocess
 import tarfile
+import tempfile
 
-from .machine import Missing, sh
+from .machine import Missing, cached, sh
 
 _ACCOUNTS = {
     "etc/passwd": "root:x:0:0::/root:/bin/sh\nbuilder:x:1234:2345::/home/builder:/bin/sh\nsly:x:65533:1::/:/bin/sh\n",
@@ -46,6 +48,29 @@ def import_busybox(client, name, *changes, without=()):
             *((file, text.encode()) for file, text in _ACCOUNTS.items()),
         )
     return _import(client, name, archive, ["ENV PATH=/bin", *changes])
+
+
+def debian_archive():
+    """A small Debian with Python and pytest, made once with debootstrap and kept in the cache."""
+    with cached("debian.tar") as archive:
+        if not archive.exists():
+            print("Making a Debian image with debootstrap.", flush=True)
+            with tempfile.TemporaryDirectory(prefix="sbx-") as root:
+                os.chmod(root, 0o755)
+                # In namespaces of its own, so that an interrupted run leaves no mount or process behind.
+                unshare = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
+                sh(*unshare, "debootstrap", "--variant=minbase", "--include=python3-pytest", "bookworm", root)
+                unwanted = [
+                    f"--exclude=./{path}" for path in ("var/cache/apt/archives/*.deb", "dev/*", "usr/share/doc/*")
+                ]
+                sh("tar", "--create", "--file", f"{archive}.part", "--directory", root, *unwanted, ".")
+            os.rename(f"{archive}.part", archive)
+    return archive
+
+
+def import_debian(client):
+    with open(debian_archive(), "rb") as archive:
+        return _import(client, "sandbox-test-debian", archive, ["ENV PATH=/usr/sbin:/usr/bin"])
 
 
 def _import(client, name, archive, changes):

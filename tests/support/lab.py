@@ -10,8 +10,6 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge import options, task
 from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.message import failure_message
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.report import Report
 
 from .machine import processes, wait_for
 
@@ -23,14 +21,17 @@ def module(name):
 def run_module(short_name, params, *, check_mode=False, cancellation=None):
     """All that a module does, less Ansible's start-up, signals and printing."""
     checked = ArgumentSpecValidator({**options.COMMON, **module(short_name).ARGUMENT_SPEC}).validate(params)
-    report = Report()
-    report.problems += checked.error_messages
-    if not report.problems:
-        with report.catching():
-            prepared = task.prepare(checked.validated_parameters, cancellation or Cancellation(), check_mode)
-            report = module(short_name).operate(prepared)
-    message = {"msg": failure_message(report)} if report.failed else {}
-    return {**report.result(), "failed": report.failed, "warnings": report.warnings, "diff": report.diff, **message}
+    report, message = module(short_name).blank(), "; ".join(checked.error_messages)
+    if not message:
+        arguments = module(short_name).operate, report, cancellation or Cancellation(), check_mode
+        report, message = task.perform(checked.validated_parameters, *arguments)
+    return {
+        **report.result(),
+        "failed": report.failed,
+        "warnings": report.warnings,
+        "diff": report.diff,
+        "msg": message,
+    }
 
 
 def stamp(seconds_from_now):
@@ -50,7 +51,6 @@ class Lab:
         self.client = engine.client()
         self.prefix = f"t{secrets.token_hex(4)}"
         self.options = {**engine.options, "label_prefix": self.prefix}
-        self.outsider = {f"{self.prefix}-outsider": "1"}
         self._anonymous = set()
 
     def run(self, short_name, check_mode=False, cancellation=None, **params):
@@ -66,6 +66,12 @@ class Lab:
         assert result["failed"], result
         assert all(word in result["msg"] for word in words), result["msg"]
         return result
+
+    def create(self, name="box", **params):
+        return self.ok("create", **{"name": name, "image": self.image, **params})
+
+    def sh(self, script, name="box"):
+        return self.ok("exec", name=name, shell=script, timeout=60)["stdout"]
 
     def full(self, name):
         return f"{self.prefix}-{name}"
@@ -114,7 +120,8 @@ class Lab:
         return sorted(name.removeprefix(f"{self.prefix}-") for _, name in self.objects())
 
     def state(self, name="box"):
-        return self.client.inspect_container(self.full(name))["State"]["Status"]
+        """Of a container, by its short name or its id."""
+        return self.client.inspect_container(name if len(name) == 64 else self.full(name))["State"]["Status"]
 
     def clear(self):
         removers = {

@@ -3,6 +3,7 @@
 import pytest
 
 TRUE = {"name": "box", "command": "true"}
+BOX = {"name": "box", "image": "any"}
 
 REFUSED = [
     *(("destroy", {"name": name}, "name '") for name in ("", "-a", "a/b", "../x", "é", "a" * 64, "a\n", "a b")),
@@ -14,6 +15,20 @@ REFUSED = [
     *(("prune", {"older_than": value}, "older_than") for value in ("", None, 0, [], {})),
     *(("prune", {"labels": value}, "labels") for value in ({}, None, "", {"": "x"})),
     *(("prune", {"expired": value}, "expired") for value in ("", None)),
+    *(("destroy", {"name": name}, "quote it") for name in (1.10, False)),
+    ("prune", {"docker_host": ""}, "docker_host is empty"),
+    ("prune", {"older_than": "1M"}, "minutes or months"),
+    ("exec", {**TRUE, "stdin": {"a": "hunter2"}}, "quote it"),
+    ("exec", {"name": "box", "command": ["echo", "hi"]}, "use argv"),
+    *(("create", {"name": "box", "image": image}, "image") for image in ("", "a b", "x/../../containers/y")),
+    ("create", {**BOX, "label_prefix": "p", "labels": {"p.id": "other"}}, "reserved"),
+    *(("create", {**BOX, key: 0}, key) for key in ("ttl", "memory", "cpus", "pids")),
+    ("create", {**BOX, "user": "65533:1"}, "keeps the lease"),
+    ("info", {"name": ""}, "name '"),
+    ("copy", {"name": "box", "src": "/no/such/file"}, "No such file"),
+    ("copy", {"name": "box", "src": ""}, "src is empty"),
+    ("fetch", {"name": "box", "src": "x", "dest": ""}, "dest is empty"),
+    ("fetch", {"name": "box", "src": "x", "dest": f"{__file__}/x/"}, "is not a directory"),
     ("prune", {"api_timeout": 0}, "api_timeout must be longer than zero"),
     ("prune", {"retry_for": -1}, "retry_for"),
     ("prune", {"docker_host": "ssh://builder"}, "deadlines are not known to hold"),

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.machine import ROOT
 
-LAYERS = ["modules", "_edge", "_ops", "_runner", "_values"]
+LAYERS = ["modules", "_edge", "_ops", "_runner", "_files", "_values"]
 SOURCES = sorted(path for path in (ROOT / "plugins").rglob("*.py") if path.parent.name in LAYERS)
 
 

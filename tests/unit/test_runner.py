@@ -29,7 +29,6 @@ SAMPLES = {
     "float": 0.0,
     "bytes": b"input",
     "dict": {},
-    "set": {"volume"},
     "Iterable": [b"data"],
     "streams.Sink": lambda stream, data: None,
     "Callable": io.BufferedReader.read,

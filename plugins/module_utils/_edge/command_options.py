@@ -25,7 +25,7 @@ COMMAND: Spec = {
     "chdir": {"type": "str"},
     "env": {"type": "dict"},
     "user": {"type": "str"},
-    "stdin": {"type": "str"},
+    "stdin": {"type": "raw"},
     "stdin_add_newline": {"type": "bool", "default": True},
     "strip_empty_ends": {"type": "bool", "default": True},
     "max_output": {"type": "raw", "default": "1MiB"},
@@ -58,6 +58,8 @@ def _argv(params: Params) -> list[str]:
         argv = [
             scalars.string("An item of argv", str(each) if isinstance(each, float) else each) for each in params[option]
         ]
+    elif isinstance(params[option], list):
+        raise BadInput(f"{option} must be a string. For a list of words, use argv.")
     elif option == "shell":
         script = scalars.string(option, params[option])
         argv = ["/bin/sh", "-c", script] if script.strip() else []
@@ -74,10 +76,10 @@ def _argv(params: Params) -> list[str]:
     return argv
 
 
-def _stdin(text: str | None, add_newline: bool) -> bytes | None:
-    if not text:
+def _stdin(given: object, add_newline: bool) -> bytes | None:
+    if given is None or given == "":
         return None
-    data = text.encode(errors="surrogateescape")
+    data = (given if isinstance(given, str) else scalars.string("stdin", given)).encode(errors="surrogateescape")
     if len(data) > LARGEST_STDIN:
         raise BadInput(f"stdin is larger than {show_size(LARGEST_STDIN)}. Use sandbox_copy for large input.")
     return data + b"\n" if add_newline else data

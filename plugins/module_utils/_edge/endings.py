@@ -5,11 +5,12 @@
 from __future__ import annotations
 
 import os
+import re
 import select
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from .._values.deadline import Cancellation
 
@@ -28,12 +29,15 @@ def cancel_on_signals(cancellation: Cancellation) -> None:
 def cancel_on_hangup(cancellation: Cancellation) -> Iterator[None]:
     """Over ssh, the controller's leaving shows only on a write. Ansible ignores blank lines before a result."""
     done = threading.Event()
+    worker, controller = _local_ansible()
 
     def beat() -> None:
         poller = select.poll()
         poller.register(_STDOUT, select.POLLOUT)
         try:
             while not done.wait(_BEAT):
+                if worker and _parent(worker) != controller:
+                    raise ProcessLookupError
                 if poller.poll(0):  # Writable, or broken. A full pipe would block.
                     os.write(_STDOUT, b"\n")
         except OSError:
@@ -46,3 +50,27 @@ def cancel_on_hangup(cancellation: Cancellation) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def _local_ansible() -> tuple[int, int]:
+    """On a local connection, the pids of Ansible's worker and of the controller that forked it. Otherwise zeros.
+
+    The worker has a session of its own, so when the terminal closes it lives on, and nothing reaches the module.
+    """
+    with suppress(OSError):
+        pid = os.getppid()
+        while pid > 1:
+            words, parent = _read(pid, "cmdline"), _parent(pid)
+            if re.search(rb"/ansible(-playbook|-console)?\0", words) and words == _read(parent, "cmdline"):
+                return pid, parent
+            pid = parent
+    return 0, 0
+
+
+def _parent(pid: int) -> int:
+    return int(_read(pid, "stat").rpartition(b")")[2].split()[1])
+
+
+def _read(pid: int, name: str) -> bytes:
+    with open(f"/proc/{pid}/{name}", "rb") as file:
+        return file.read()

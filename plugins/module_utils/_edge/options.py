@@ -72,7 +72,7 @@ COMMON: Spec = {
     },
 }
 
-NAME: Spec = {"name": {"type": "str", "required": True}}
+NAME: Spec = {"name": {"type": "raw", "required": True}}
 
 TEARDOWN: Spec = {
     "keep_volume": {"type": "bool", "default": False},
@@ -83,7 +83,7 @@ TEARDOWN: Spec = {
 
 def endpoint(params: Params) -> Endpoint:
     tls = {key: params[key] for key in ("tls", "validate_certs", "ca_path", "client_cert", "client_key")}
-    return Endpoint(params["docker_host"], params["api_version"], **tls)
+    return Endpoint(filled("docker_host", params["docker_host"]), params["api_version"], **tls)
 
 
 def teardown_options(params: Params) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def teardown_options(params: Params) -> dict[str, Any]:
 
 
 def filled(option: str, value: object) -> str:
-    """An empty path is usually an undefined variable, and must not come to mean the current directory."""
+    """An empty value is usually an undefined variable, and must not come to mean a default."""
     if value is None or value == "":
         raise BadInput(f"{option} is empty.")
     return scalars.string(option, value)

@@ -61,22 +61,25 @@ def run(argument_spec: Spec, operate: Callable[[Task], Report], blank: Report) -
     module = _Module(argument_spec, blank)
     if SDK_IMPORT_ERROR:
         module.fail_json(missing_required_lib("docker"), exception=SDK_IMPORT_ERROR)
-    report, other_host = blank, None
-    with blank.catching(), cancel_on_hangup(cancellation):
-        task = prepare(module.params, cancellation, module.check_mode)
-        other_host = task.engine.endpoint.other_host
-        report = operate(task)
+    with cancel_on_hangup(cancellation):
+        report, message = perform(module.params, operate, blank, cancellation, module.check_mode)
     result = report.result()
     if report.diff and module._diff:
         result["diff"] = report.diff
     for warning in report.warnings:
         module.warn(warning)
     if report.failed:
-        module.fail_json(failure_message(report, other_host), **result)
+        module.fail_json(message, **result)
     module.exit_json(failed=False, **result, **module.invocation())  # Without `failed`, Ansible would judge by `rc`.
 
 
-def prepare(params: Params, cancellation: Cancellation, check_mode: bool) -> Task:
-    api_timeout, timeout = duration("api_timeout", params["api_timeout"]), duration("timeout", params["timeout"])
-    engine = Engine(options.endpoint(params), api_timeout, timeout, cancellation)
-    return Task(params, engine, Labels(params["label_prefix"]), check_mode)
+def perform(
+    params: Params, operate: Callable[[Task], Report], blank: Report, cancellation: Cancellation, check_mode: bool
+) -> tuple[Report, str]:
+    """The report, and the message to give if it has failed."""
+    with blank.catching():
+        api_timeout, timeout = duration("api_timeout", params["api_timeout"]), duration("timeout", params["timeout"])
+        engine = Engine(options.endpoint(params), api_timeout, timeout, cancellation)
+        report = operate(Task(params, engine, Labels(params["label_prefix"]), check_mode))
+        return report, failure_message(report, engine.endpoint.other_host)
+    return blank, failure_message(blank)

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import posixpath
 import time
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .._runner.engine import Engine
@@ -27,17 +26,15 @@ from .._values.labels import Labels
 from .._values.objects import Container
 from .._values.report import Report
 from .._values.scalars import assignments
-from .._values.text import last_lines, one_line
-from .._values.units import show_size
+from .._values.text import one_line
 from . import power
-from .inventory import inspect_unless_gone, no_such_sandbox, sole_container
+from .diagnosis import quote_output, why_it_exited
+from .inventory import the_container
 from .logfile import LogFile
 from .users import account
 from .watchdog import watchdog
 
-_KILLED = 137
 _NOT_LAUNCHED = (126, 127)
-_DIAGNOSIS_TIME = 2.0
 
 
 class Command(NamedTuple):
@@ -77,13 +74,13 @@ def execute(
     """The engine's deadline covers finding the sandbox. The command's own starts when the command does."""
     report = blank()
     with report.catching():
-        container = sole_container(engine, labels, name)
-        if check_mode:  # The sandbox may be one that an earlier task only pretended to create.
-            report.changed = report.verified = True
-        elif container is None:
-            raise no_such_sandbox(labels, name)
-        else:
+        container = the_container(engine, labels, name, report, check_mode)
+        if container:
             run_in(engine, labels, container, command, report, restart=restart)
+            if report.values["rc"] in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
+                report.problems += quote_output(report, 2, [*command.secrets(), *_private(container.env)])
+    if report.cancelled:
+        report.values["rc"] = CANCELLED_CODE
     return report
 
 
@@ -93,8 +90,8 @@ def run_in(
     _check_fit(labels, container)
     exec_id = engine.create_exec(container.thing(), _config(engine, labels, container, command))
     run = _Run(engine, labels, container, command, report)
-    # The last call of a run ends within five api_timeouts of the command's deadline.
-    with watchdog(lambda: power.stop(engine, container.thing()), command.timeout + 6 * engine.api_timeout):
+    # The last call of a run ends within seven api_timeouts of the command's deadline.
+    with watchdog(lambda: power.stop(engine, container.thing()), command.timeout + 8 * engine.api_timeout):
         run.until_over(exec_id, restart)
 
 
@@ -125,7 +122,7 @@ class _Run:
         self.container = container
         self.command = command
         self.report = report
-        self.lease = labels.lease(container.labels)
+        self.labels = labels
         self.output = {STDOUT: Capture(command.max_output), STDERR: Capture(command.max_output)}
         self.log = LogFile(command.log_path, command.max_log) if command.log_path else None
         self.began = time.time()
@@ -145,7 +142,7 @@ class _Run:
             self.report.values["rc"] = code
             self.report.verified = True
             if code:
-                self.report.problems.append(f"The command exited with code {code}.{self._diagnosis(code)}")
+                self.report.problems.append(why_it_exited(self.engine, self.labels, self.container, code, self.began))
         if self.log:
             self.log.close(self.report)
 
@@ -156,9 +153,10 @@ class _Run:
             phase.run_exec(container, exec_id, self.command.stdin, self._take)
         except Refused as refusal:
             self.report.record(refusal)
-            if self.engine.next_phase().inspect_exec(container, exec_id).running:
+            state = self.engine.next_phase().inspect_exec(container, exec_id)
+            if state.running:  # The refusal came from something in front of the engine.
                 raise
-            self.report.changed = False
+            self.report.changed = state.code is not None
             return None
         code = self.engine.next_phase().inspect_exec(container, exec_id).code
         if code is None:
@@ -193,7 +191,7 @@ class _Run:
         values["stopped"] = not report.remaining
         if report.remaining:
             report.problems.append("The sandbox was NOT seen to stop: the command may still be running.")
-        elif restart and values["rc"] is not None and not lease.is_over(self.lease):
+        elif restart and values["rc"] is not None and not lease.is_over(self.labels.lease(self.container.labels)):
             again = power.restart(self.engine, self.container)
             values["restarted"] = not again.failed
             report.problems.append(
@@ -202,26 +200,6 @@ class _Run:
             report.absorb(again)
         else:
             report.problems.append("The sandbox was stopped.")
-
-    def _diagnosis(self, code: int) -> str:
-        """Why the command failed, where that is not the command's own doing. It never adds a failure."""
-        if code == _KILLED and lease.is_over(self.lease):
-            return " The sandbox's lease expired and cut it short."
-        engine, container = self.engine.next_phase(_DIAGNOSIS_TIME), self.container
-        with suppress(SandboxError):
-            # The event can trail the exit by a moment. Podman has no such event.
-            linger = 0.2 if code == _KILLED else 0
-            if not engine.endpoint.podman and engine.ran_out_of_memory(container.thing(), self.began, linger):
-                limit = f" (the limit is {show_size(container.memory)})" if container.memory else ""
-                return f" A process was killed because the sandbox ran out of memory{limit}."
-            if code == _KILLED:
-                now = inspect_unless_gone(engine, container.thing())
-                return " It was killed." if now and now.alive else " The sandbox was stopped or removed under it."
-        if code in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
-            output = self.report.values["stderr"] or self.report.values["stdout"]
-            secrets = [*self.command.secrets(), *_private(container.env)]
-            return "".join(f"\n  | {line}" for line in last_lines(output, 2, secrets))
-        return ""
 
 
 def _private(container_env: dict[str, str]) -> list[str]:

@@ -12,7 +12,8 @@ from .._runner.engine import Engine
 from .._values.errors import EngineError, Refused, Unfit, is_missing
 from .._values.labels import Labels, carries
 from .._values.message import describe_all
-from .._values.objects import CONTAINER, KINDS, NETWORK, VOLUME, Container, Thing
+from .._values.objects import CONTAINER, KINDS, NETWORK, VOLUME, Container, Key, Thing
+from .._values.report import Report
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -58,12 +59,12 @@ def look(engine: Engine, marks: Mapping[str, str], unlabelled_volumes: frozenset
     return found
 
 
-def holders(engine: Engine, things: list[Thing]) -> dict[tuple[str, str], list[Thing]]:
+def holders(engine: Engine, things: list[Thing]) -> dict[Key, list[Thing]]:
     """Which containers, ours or not and running or not, use each of these volumes and networks."""
     wanted = {(thing.kind, handle): thing.key for thing in things for handle in (thing.id, thing.name)}
     only_networks = all(thing.kind == NETWORK for thing in things) and not engine.endpoint.podman
     filters = {"network": [handle for _, handle in wanted]} if only_networks else {}
-    found: dict[tuple[str, str], list[Thing]] = {}
+    found: dict[Key, list[Thing]] = {}
     for container in engine.listing(CONTAINER, filters) if things else []:
         for use in container.uses & wanted.keys():
             found.setdefault(wanted[use], []).append(container)
@@ -82,13 +83,20 @@ def inspect_unless_gone(engine: Engine, container: Thing) -> Container | None:
         raise
 
 
-def sole_container(engine: Engine, labels: Labels, name: str) -> Container | None:
-    engine.connect()
-    found = marked(engine, CONTAINER, labels.marks(name))
+def sole_container(engine: Engine, name: str, found: list[Thing]) -> Container | None:
     if len(found) > 1:
         raise Unfit(f"Sandbox {name} has {len(found)} containers, and this needs just one: {describe_all(found)}.")
     return inspect_unless_gone(engine, found[0]) if found else None
 
 
-def no_such_sandbox(labels: Labels, name: str) -> Unfit:
-    return Unfit(f"No such sandbox: {name}. No container has the labels {labels.prefix}=1 and {labels.id}={name}.")
+def the_container(engine: Engine, labels: Labels, name: str, report: Report, check_mode: bool) -> Container | None:
+    """None in check mode, which predicts a change: an earlier task may only have pretended to make the sandbox."""
+    engine.connect()
+    container = sole_container(engine, name, marked(engine, CONTAINER, labels.marks(name)))
+    if check_mode:
+        report.changed = report.verified = True
+        report.warnings += [] if container else [f"Sandbox {name} does not exist yet."]
+        return None
+    if container is None:
+        raise Unfit(f"No such sandbox: {name}. No container has the labels {labels.prefix}=1 and {labels.id}={name}.")
+    return container

@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Stops a container and starts it again, each with a second look."""
+"""Stops a container, starts it again or cuts its network, each with a second look."""
 
 from __future__ import annotations
 
@@ -57,3 +57,10 @@ def restart(engine: Engine, before: Container) -> Report:
                 f"The restart put the sandbox back on network {one_line(min(after.networks - before.networks))}."
             )
     return report
+
+
+def cut_network(engine: Engine, container: Container) -> None:
+    for network in sorted(container.networks):
+        engine.disconnect(container.thing(), network)
+    for network in engine.inspect(container.thing()).networks:
+        raise Untrue("disconnect-network", network, 200, "the engine said that it was cut, but it is still connected")

@@ -4,24 +4,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
 from .._runner.engine import Engine
-from .._values.deadline import Deadline
-from .._values.errors import Cancelled, EngineError, Refused, Untrue, is_missing
+from .._values.errors import Cancelled, EngineError, Untrue, is_missing
+from .._values.labels import carries
 from .._values.message import describe, describe_all
-from .._values.objects import CONTAINER, KINDS, NETWORK, VOLUME, Thing
+from .._values.objects import CONTAINER, KINDS, VOLUME, Key, Thing
 from .._values.report import Report
 from .._values.scope import Scope
+from .anonymous import Anonymous, anonymous_volumes, as_things
 from .inventory import Look, holders, in_parallel, look
+from .removal import Removal
 
-TEARDOWN_TIMEOUT = 600
 RETRY_FOR = 5
-
-_RETRY_PAUSE = 0.2
-_MAY_PASS = re.compile(r"in use|being used|in progress|active endpoints|busy", re.IGNORECASE)
 
 
 def blank() -> Report:
@@ -38,38 +35,37 @@ def teardown(
     known: Sequence[Thing] = (),
 ) -> Report:
     """`known` are objects that the caller made: they count as remaining until a listing shows them gone."""
-    sweep = _Sweep(engine, scope, keep_volume, retry_for, known)
-    report = sweep.report
+    report = blank()
+    report.remaining = list(known)
+    sweep = _Sweep(engine, scope, keep_volume, Removal(engine, retry_for), report)
     with report.catching():
         engine.connect()
         sweep.choose()
         if check_mode:
             sweep.predict()
         else:
-            sweep.remove([thing for thing in sweep.targets.values() if thing.kind == CONTAINER])
-            sweep.remove([thing for thing in sweep.targets.values() if thing.kind != CONTAINER])
+            sweep.remove()
     if engine.endpoint.connected and not check_mode:
         sweep.verify()
+    report.values["kept"] = [thing.brief() for thing in sweep.kept.values()]
+    if sweep.anonymous & {thing.id for thing in (*report.remaining, *sweep.kept.values())}:
+        report.warnings.append("An anonymous volume stays. With its container gone, no later task will find it.")
     return report
 
 
 class _Sweep:
-    def __init__(
-        self, engine: Engine, scope: Scope, keep_volume: bool, retry_for: float, known: Sequence[Thing]
-    ) -> None:
+    def __init__(self, engine: Engine, scope: Scope, keep_volume: bool, removal: Removal, report: Report) -> None:
         self.engine = engine
         self.scope = scope
         self.keep_volume = keep_volume
-        self.retry_for = retry_for
-        self.report = blank()
-        self.targets = {thing.key: thing for thing in known}
-        self.report.remaining = list(known)
-        self.kept: list[Thing] = []
+        self.removal = removal
+        self.report = report
+        self.targets = {thing.key: thing for thing in report.remaining}
+        self.kept: dict[Key, Thing] = {}
         self.unseen = set(KINDS)  # Kinds for which the targets could not be chosen.
         self.anonymous: set[str] = set()
-        self.doubtful: set[str] = set()  # Perhaps anonymous: watched, but left to the engine to remove.
-        self.borrowers: set[str] = set()  # Containers that would take an outsider's anonymous volume with them.
-        self.attempts: dict[tuple[str, str], EngineError | None] = {}  # The last outcome for each target.
+        self.with_volumes: set[str] = set()
+        self.untouchable: set[str] = set()  # Targets whose removal might take something that is not ours.
 
     def choose(self) -> None:
         first = look(self.engine, self.scope.marks)
@@ -77,103 +73,72 @@ class _Sweep:
         if first.errors.keys() & self.scope.needs:
             return
         self.unseen = set(first.errors)
+        self.targets = {key: known for key, known in self.targets.items() if known.kind in self.unseen}
         self._take(self.scope.pick(first.things))
-        labelled = {thing.id for thing in first.things}
-        containers = [thing for thing in self.targets.values() if thing.kind == CONTAINER]
-        in_parallel(lambda each: self._take_anonymous(each, each.generated_volumes() - labelled), containers)
-        if self.keep_volume and self.anonymous:
-            self.report.warnings.append("Anonymous volumes were kept. With no labels, no later prune will find them.")
+        self._take_anonymous({thing.id for thing in first.things})
 
     def _take(self, things: list[Thing]) -> None:
         for thing in things:
-            if self.keep_volume and thing.kind == VOLUME:
-                self.kept.append(thing)
-            else:
-                self.targets[thing.key] = thing
-        self.report.values["kept"] = [thing.brief() for thing in self.kept]
+            (self.kept if self.keep_volume and thing.kind == VOLUME else self.targets)[thing.key] = thing
 
-    def _take_anonymous(self, container: Thing, names: set[str]) -> None:
+    def _take_anonymous(self, labelled: set[str]) -> None:
+        def sort_out(container: Thing) -> Anonymous | EngineError:
+            try:
+                return anonymous_volumes(
+                    self.engine, self.scope.labels, container, container.generated_volumes() - labelled
+                )
+            except EngineError as error:
+                return error
+
+        containers = [thing for thing in self.targets.values() if thing.kind == CONTAINER]
+        for container, found in zip(containers, in_parallel(sort_out, containers)):
+            if isinstance(found, EngineError):  # The container is the only record of them, so it has to stay.
+                self.removal.outcomes[container.key] = found
+                self.untouchable.add(container.id)
+                found = Anonymous(set(), container.generated_volumes() - labelled, set())
+            if not (self.keep_volume or found.unknown or found.borrowed):
+                self.with_volumes.add(container.id)
+            self.untouchable |= found.unknown
+            self.anonymous |= found.own | found.unknown
+        self._take(as_things(self.anonymous))
+
+    def remove(self) -> None:
         try:
-            own = self.engine.own_volumes(container, names) if names else names
-        except EngineError as error:
-            own = names
-            self.doubtful.update(names)
-            self.report.failures += [] if is_missing(error) else [error]
-        if own != names:
-            self.borrowers.add(container.id)
-        self.anonymous.update(own)
-        self._take([Thing(VOLUME, name, name, {}) for name in own])
+            self.removal.remove(
+                [each for each in self.targets.values() if each.id not in self.untouchable], self.with_volumes
+            )
+        finally:
+            self.report.failures += self.removal.listing_errors
 
     def predict(self) -> None:
-        targets = list(self.targets.values())
-        held = holders(self.engine, [thing for thing in targets if thing.kind != CONTAINER])
+        self.report.failures += filter(None, self.removal.outcomes.values())
+        held = holders(self.engine, [thing for thing in self.targets.values() if thing.kind != CONTAINER])
         going = []
-        for thing in targets:
-            outsiders = [holder for holder in held.get(thing.key, []) if holder.key not in self.targets]
-            if outsiders:
-                self.report.warnings.append(
-                    f"A real run would fail: {describe(thing)} is held by {describe_all(outsiders)}."
-                )
+        for key, thing in self.targets.items():
+            outsiders = [holder for holder in held.get(key, []) if holder.key not in self.targets]
+            if outsiders or thing.id in self.untouchable:
+                why = f"is held by {describe_all(outsiders)}" if outsiders else "may not be the sandbox's"
+                self.report.warnings.append(f"A real run would fail: {describe(thing)} {why}.")
             else:
                 going.append(thing)
         self._note_removed(going)
         self.report.verified = not self.unseen
 
-    def remove(self, things: list[Thing]) -> None:
-        pending = self._round([thing for thing in things if thing.id not in self.doubtful])
-        patience = Deadline(self.retry_for)
-        while pending and not patience.passed():
-            self.engine.pause(min(_RETRY_PAUSE, patience.left()))
-            pending = self._round(pending)
-
-    def _round(self, things: list[Thing]) -> list[Thing]:
-        """Attempts each once, and returns those worth another try."""
-        barred = self._networks_in_use([thing for thing in things if thing.kind == NETWORK])
-        self.attempts.update(barred)
-        in_parallel(self._attempt, [thing for thing in things if thing.key not in barred])
-        return [thing for thing in things if _may_pass(self.attempts[thing.key])]
-
-    def _networks_in_use(self, networks: list[Thing]) -> dict[tuple[str, str], EngineError]:
-        """Podman would pull a network from under its users, and Docker from under a stopped one."""
-        try:
-            held = holders(self.engine, networks)
-        except EngineError as error:
-            self.report.record(error)
-            return {network.key: error for network in networks if self.engine.endpoint.podman}
-        return {
-            key: Refused("remove-network", self.targets[key].name, 409, f"network is in use by {describe_all(users)}")
-            for key, users in held.items()
-        }
-
-    def _attempt(self, thing: Thing) -> None:
-        self.engine.check("teardown", "")  # Running out of time is one failure, not one for each object left.
-        try:
-            self.engine.remove(thing, anonymous_volumes=not self.keep_volume and thing.id not in self.borrowers)
-        except EngineError as error:
-            self.attempts[thing.key] = error
-        else:
-            self.attempts[thing.key] = None
-
     def verify(self) -> None:
         engine, closing = self._closing_look()
-        there = {thing.key: thing for thing in closing.things if self._is_target(thing)}
-        gone = [thing for key, thing in self.targets.items() if key not in there and thing.kind not in closing.errors]
-        self._note_removed(gone)
-        for thing in gone:
-            del self.targets[thing.key]
+        # A volume's name can pass to someone else during the sweep. The labels tell the two apart.
+        there = {
+            thing.key: thing
+            for thing in closing.things
+            if thing.key in self.targets and carries(thing.labels, self.targets[thing.key].labels)
+        }
+        gone = [key for key, thing in self.targets.items() if key not in there and thing.kind not in closing.errors]
+        self._note_removed([self.targets.pop(key) for key in gone])
         for key, thing in self.targets.items():
-            error = self.attempts.get(key)
-            if error and (key in there or not is_missing(error)):
-                self.report.record(error)
-            elif key in self.attempts and key in there:
-                words = "the engine said that it was removed, but still lists it"
-                self.report.record(Untrue(f"remove-{thing.kind}", thing.name, 204, words))
-            elif key in self.attempts and not error:
-                self.report.changed = True
+            self._explain(thing, there.get(key))
         if not closing.errors.keys() & self.scope.needs:
             # What only this listing shows is a leftover too, unless it may have been born during a prune.
-            listed = {thing.key for thing in self.kept}
-            late = [thing for thing in self.scope.pick(closing.things) if thing.key not in listed]
+            late = self.scope.pick(closing.things)
             self._take([thing for thing in late if self.scope.open_ended or thing.kind in self.unseen])
         self.report.remaining = list(self.targets.values())
         self.report.closing_look(list(closing.errors.values()), calls=len(KINDS))
@@ -182,6 +147,17 @@ class _Sweep:
                 self.report.holders = holders(
                     engine, [each for each in self.report.remaining if each.kind != CONTAINER]
                 )
+
+    def _explain(self, target: Thing, listed: Thing | None) -> None:
+        """For a target that is not known to be gone. It is not `listed` if the listing of its kind failed."""
+        error = self.removal.outcomes.get(target.key)
+        said_removed = error is None and target.key in self.removal.outcomes
+        if error and (listed or not is_missing(error)):
+            self.report.record(error)
+        if said_removed and listed:
+            words = "the engine said that it was removed, but still lists it"
+            self.report.record(Untrue(f"remove-{target.kind}", target.name, 204, words))
+        self.report.changed |= listed.state != target.state if listed else said_removed
 
     def _closing_look(self) -> tuple[Engine, Look]:
         """A first cancellation interrupts even this look. It is then taken again, out of reach of a second."""
@@ -194,17 +170,7 @@ class _Sweep:
             engine = engine.cleanup_phase()
             return engine, look(engine, self.scope.marks, anonymous)
 
-    def _is_target(self, listed: Thing) -> bool:
-        """A volume's name can pass to a new sandbox during the sweep. The instance label tells them apart."""
-        target = self.targets.get(listed.key)
-        instance = self.scope.labels.instance
-        return target is not None and target.labels.get(instance) in (None, listed.labels.get(instance))
-
     def _note_removed(self, things: list[Thing]) -> None:
         self.report.values["removed"] = [thing.brief() for thing in things]
         self.report.changed = bool(things)
         self.report.diff = {"before": "".join(f"{describe(thing)}\n" for thing in things), "after": ""}
-
-
-def _may_pass(error: EngineError | None) -> bool:
-    return isinstance(error, Refused) and (error.code == 409 or bool(_MAY_PASS.search(error.message)))

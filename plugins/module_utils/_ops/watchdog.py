@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 
 from .._values.errors import SandboxError
 
+_SLACK = 30  # For work on the host, which no deadline covers.
+
 
 @contextmanager
 def watchdog(rescue: Callable[[], object], patience: float) -> Iterator[None]:
@@ -34,7 +36,8 @@ def watchdog(rescue: Callable[[], object], patience: float) -> Iterator[None]:
                 ours.send(b"\0")
         finally:
             ours.close()
-            os.waitpid(pid, 0)
+            with suppress(ChildProcessError):  # Where SIGCHLD is ignored, the wait ends that way.
+                os.waitpid(pid, 0)
 
 
 def _fork() -> int:
@@ -57,7 +60,7 @@ def _watch(line: socket.socket, rescue: Callable[[], object], patience: float) -
                 os.dup2(null, fd)
             elif fd not in (null, line.fileno()):
                 os.close(fd)
-    line.settimeout(patience)
+    line.settimeout(patience + _SLACK)
     line.send(b"\0")
     with suppress(OSError):
         if line.recv(1):

@@ -67,7 +67,7 @@ class Call:
         if self.response is not None:
             return Unreachable(self.op, self.ref, f"the connection to the engine broke: {cause}")
         hint = " (check ca_path, client_cert and client_key)" if self._endpoint.tls and self.op == "connect" else ""
-        return Unreachable(self.op, self.ref, f"cannot reach the engine at {self._endpoint.host}{hint}: {cause}")
+        return Unreachable(self.op, self.ref, f"cannot reach the engine{hint}: {cause}")
 
     def _run(self, work: Callable[[Call], Any], seconds: float) -> None:
         try:
@@ -101,7 +101,6 @@ class Call:
             raise Refused(self.op, self.ref, response.status_code, words or response.reason)
 
     def _release(self) -> None:
-        self.shut(socket.SHUT_RDWR)
         with self._lock:
             if self._wire:
                 self._wire.close()

@@ -28,7 +28,7 @@ class Endpoint:
 
     def __init__(
         self,
-        docker_host: str | None = None,
+        docker_host: str,
         api_version: str | None = None,
         *,
         tls: bool = False,
@@ -37,7 +37,7 @@ class Endpoint:
         client_cert: str | None = None,
         client_key: str | None = None,
     ) -> None:
-        self.host = _checked_host(docker_host or DEFAULT_HOST)
+        self.host = _checked_host(docker_host)
         self.version = _checked_version(api_version or "auto")
         self.podman = False
         self.connected = False

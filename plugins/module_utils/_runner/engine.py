@@ -9,12 +9,13 @@ import json
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from .._values.errors import Refused, is_missing
 from .._values.frames import Frames
+from .._values.labels import carries
 from .._values.objects import CONTAINER, NETWORK, VOLUME, Container, ExecState, Image, PathInfo, Thing
+from .._values.units import moment
 from . import replies, streams
 from .call import Call
 from .runner import Pace, Runner
@@ -30,12 +31,12 @@ class Engine(Runner):
         """Finds out that the engine is there, and which API it speaks. Only the first time is a call."""
 
         def ask(call: Call) -> tuple[str, bool]:
-            reply = call.client.version(api_version=False)
+            reply = call.client.version(api_version=bool(self.endpoint.version))
             podman = any("podman" in part["Name"].lower() for part in reply.get("Components") or [])
             return replies.identifier(reply["ApiVersion"]), podman
 
         if not self.endpoint.connected:
-            version, self.endpoint.podman = self._call("connect", "", ask)
+            version, self.endpoint.podman = self._call("connect", self.endpoint.host, ask)
             self.endpoint.version = self.endpoint.version or version
             self.endpoint.connected = True
 
@@ -52,6 +53,13 @@ class Engine(Runner):
         if thing.kind == CONTAINER and self.endpoint.podman and thing.state in ("running", "paused"):
             with suppress(Refused):  # Podman's forced removal would first wait out the stop grace.
                 self.kill(thing)
+        if thing.kind == VOLUME:
+            # Since the listing, the name may have passed to another volume. Podman also takes it for the start of one.
+            now = self._call(
+                "remove-volume", thing.name, lambda call: replies.volume(call.client.inspect_volume(thing.id))
+            )
+            if now.id != thing.id or not carries(now.labels, thing.labels):
+                return
         work: dict[str, Callable[[Call], None]] = {
             CONTAINER: lambda call: call.client.remove_container(thing.id, v=anonymous_volumes, force=True),
             VOLUME: lambda call: call.client.remove_volume(thing.id),
@@ -66,19 +74,12 @@ class Engine(Runner):
             lambda call: replies.container(call.client.inspect_container(container.id)),
         )
 
-    def own_volumes(self, container: Thing, names: set[str]) -> set[str]:
-        """Which of these volumes the engine made for this container, and not for another that lent them."""
+    def anonymous_since(self, container: Thing, volume: str) -> float | None:
+        """For Podman only: when the volume was made, if it is an anonymous one."""
 
-        def ask(call: Call) -> set[str]:
-            reply = call.client.inspect_container(container.id)
-            if self.endpoint.podman:  # It shows every volume as given by name. Only the order of birth tells.
-                details = {name: call.request("GET", f"/libpod/volumes/{name}/json").json() for name in names}
-                return {name for name in names if replies.born_with(reply, details[name])}
-            given = replies.volumes_given_by_name(reply)
-            for lender in reply["HostConfig"].get("VolumesFrom") or []:
-                lent = _unless_missing(partial(call.client.inspect_container, lender.partition(":")[0]))
-                given |= {mount.name for mount in replies.container(lent).mounts} if lent else names
-            return names - given
+        def ask(call: Call) -> float | None:
+            reply = call.request("GET", f"/libpod/volumes/{volume}/json").json()
+            return moment(reply["CreatedAt"]) if reply.get("Anonymous") else None
 
         return self._call("inspect-container", container.name, ask)
 

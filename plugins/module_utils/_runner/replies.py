@@ -56,7 +56,6 @@ def _listed_container(entry: Any) -> Thing:
         _labels(entry["Labels"]),
         float(entry["Created"]),
         typed(entry["State"], str),
-        typed(entry["Image"], str),
         frozenset(uses),
     )
 
@@ -90,11 +89,16 @@ def container(reply: Any) -> Container:
         state=typed(state["Status"], str),
         alive=typed(state["Running"], bool) or state["Status"] in ("paused", "restarting", "stopping"),
         exit_code=state["ExitCode"],
+        image=config.get("Image") or "",
         image_id=reply["Image"].removeprefix("sha256:"),
         user=config.get("User") or "",
         workdir=config.get("WorkingDir") or "/",
         env=_env(config.get("Env")),
+        created=moment(reply.get("Created")) or 0,
         mounts=mounts,
+        volumes_by_name={bind.split(":")[0] for bind in host.get("Binds") or []}
+        | {each.get("Source") for each in host.get("Mounts") or []},
+        volumes_from=[identifier(each.lstrip("/").split(":")[0]) for each in host.get("VolumesFrom") or []],
         networks=frozenset(reply["NetworkSettings"].get("Networks") or {}) - {"none"},
         read_only=bool(host.get("ReadonlyRootfs")),
         memory=host.get("Memory") or 0,
@@ -102,18 +106,6 @@ def container(reply: Any) -> Container:
         cpus=(host.get("NanoCpus") or 0) / 1e9 or (host.get("CpuQuota") or 0) / (host.get("CpuPeriod") or 100000),
         pids=host.get("PidsLimit") or 0,
     )
-
-
-def volumes_given_by_name(reply: Any) -> set[str]:
-    host = reply["HostConfig"]
-    return {bind.split(":")[0] for bind in host.get("Binds") or []} | {
-        mount.get("Source") for mount in host.get("Mounts") or []
-    }
-
-
-def born_with(container_reply: Any, podman_volume: Any) -> bool:
-    made, born = moment(container_reply["Created"]), moment(podman_volume["CreatedAt"])
-    return bool(podman_volume.get("Anonymous") and made and born and born >= made)
 
 
 def exec_state(reply: Any) -> ExecState:

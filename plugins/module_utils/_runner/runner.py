@@ -68,12 +68,13 @@ class Runner:
         while not until.passed() and not self.cancellation.reason:
             time.sleep(min(_TICK, until.left()))
 
-    def unanswered(self) -> list[tuple[str, str]]:
-        """The (op, ref) of abandoned calls that the engine may yet act on, after a brief wait for them."""
+    def unanswered(self, op: str) -> list[str]:
+        """The refs of abandoned calls that the engine may yet act on, after a brief wait for its answers."""
         until = self.deadline.capped(min(_WIND_DOWN, self.api_timeout / 2))
-        for call in self._abandoned:
+        calls = [call for call in self._abandoned if call.op == op]
+        for call in calls:
             call.wait(until.left())
-        return [(call.op, call.ref) for call in self._abandoned if call.response is None]
+        return [call.ref for call in calls if call.response is None]
 
     def _check(self, op: str, ref: str, deadline: Deadline) -> None:
         if self.cancellation.reason:

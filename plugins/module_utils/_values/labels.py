@@ -17,10 +17,13 @@ from .units import moment
 DEFAULT_PREFIX = "buildhost.sandbox"
 
 
-def checked_name(name: str | None) -> str:
-    if name is None or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", name):
+def checked_name(given: object) -> str:
+    if isinstance(given, (bool, float)):  # YAML has made 1.1 of 1.10, which may well be another sandbox.
+        raise BadInput(f"name was read as {given}, not as text: quote it.")
+    name = "" if given is None else str(given)
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", name):
         raise BadInput(
-            f"name {quoted(name or '')} is not valid: use 1 to 63 ASCII letters, digits, '_', '.' or '-', "
+            f"name {quoted(name)} is not valid: use 1 to 63 ASCII letters, digits, '_', '.' or '-', "
             "starting with a letter or digit."
         )
     return name

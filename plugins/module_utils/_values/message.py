@@ -48,7 +48,8 @@ def _leftovers(report: Report, other_host: str | None) -> list[str]:
         if things:
             commands.append(f"  {remove} {shlex.join(_handle(thing) for thing in things[:MOST_LISTED])}")
     where = f" (with DOCKER_HOST={shlex.quote(one_line(other_host))})" if other_host else ""
-    when = ", once the holders have let go" if any(report.holders.values()) else ""
+    holding = {holder.key for holders in report.holders.values() for holder in holders}
+    when = ", once the holders have let go" if holding - {thing.key for thing in report.remaining} else ""
     return [*lines, f"To finish by hand{where}{when}:", *commands]
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 CONTAINER, VOLUME, NETWORK = KINDS = ("container", "volume", "network")
 
+Key = tuple[str, str]  # A kind and an id.
+
 
 class Thing(NamedTuple):
     """A container, volume or network from a listing. A volume's id is its name."""
@@ -19,11 +21,10 @@ class Thing(NamedTuple):
     labels: dict[str, str]
     created: float | None = None
     state: str = ""
-    image: str = ""
     uses: frozenset[tuple[str, str]] = frozenset()  # A container's (kind, name or id) of volumes and networks.
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> Key:
         return self.kind, self.id
 
     def holds(self, other: Thing) -> bool:
@@ -53,11 +54,15 @@ class Container(NamedTuple):
     state: str
     alive: bool  # Its processes exist or are about to: running, paused or restarting.
     exit_code: int
+    image: str
     image_id: str
     user: str
     workdir: str
     env: dict[str, str]
+    created: float
     mounts: list[Mount]
+    volumes_by_name: set[str]
+    volumes_from: list[str]  # The containers whose volumes it was given.
     networks: frozenset[str]
     read_only: bool
     memory: int

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .errors import Cancelled, EngineError, NoReply, SandboxError, TimedOut, Unfit
-from .objects import Thing
+from .objects import Key, Thing
 
 MOST_LISTED = 25
 
@@ -25,7 +25,7 @@ class Report:
         self.problems: list[str] = []  # What went wrong, other than an engine call.
         self.failures: list[EngineError] = []
         self.remaining: list[Thing] = []
-        self.holders: dict[tuple[str, str], list[Thing]] = {}
+        self.holders: dict[Key, list[Thing]] = {}
         self.warnings: list[str] = []
         self.diff: dict[str, str] | None = None
         self._engine_silent = False

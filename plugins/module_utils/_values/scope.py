@@ -41,6 +41,17 @@ class Instance(Scope):
         ]
 
 
+class Exactly(Scope):
+    """Some objects of one sandbox, and no others that come or go meanwhile."""
+
+    def __init__(self, labels: Labels, name: str, things: list[Thing]) -> None:
+        super().__init__(labels, name)
+        self._keys = {thing.key for thing in things}
+
+    def pick(self, things: list[Thing]) -> list[Thing]:
+        return [thing for thing in things if thing.key in self._keys]
+
+
 class Selection(Scope):
     """The whole sandboxes that meet every given selector."""
 
@@ -86,6 +97,5 @@ class Selection(Scope):
         return lease is not None and lease + grace <= self._now
 
     def _has_labels(self, sandbox: Sandbox) -> bool:
-        # A reused volume keeps the labels of an earlier create, so a container from a create speaks alone.
-        current = [thing for thing in sandbox.of(CONTAINER) if self.labels.settings in thing.labels]
-        return any(carries(thing.labels, self._having or {}) for thing in current or sandbox.things)
+        # A reused volume keeps the labels of an earlier sandbox, so it counts only where there is no container.
+        return any(carries(thing.labels, self._having or {}) for thing in sandbox.of(CONTAINER) or sandbox.things)

@@ -1,0 +1,76 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Reads a tar stream that may be hostile, in bounded memory."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import tarfile
+from collections.abc import Iterator
+from typing import IO, cast
+
+from .._values.errors import SandboxError
+from .._values.units import MIB
+
+_HEADER_BUDGET = MIB
+
+
+class BrokenArchive(SandboxError):
+    def __init__(self, why: object) -> None:
+        super().__init__(f"The engine's archive is broken: {why}.")
+
+
+class Archive:
+    """It is also tarfile's file object: one that only goes forward, and limits what one entry's headers take."""
+
+    def __init__(self, stream: io.BufferedReader) -> None:
+        self._stream = stream
+        self._position = 0
+        self._allowed = _HEADER_BUDGET
+        self._last = b""
+
+    def __iter__(self) -> Iterator[tarfile.TarInfo]:
+        try:
+            self._tar = tar = tarfile.TarFile(fileobj=cast(IO[bytes], self))
+            while member := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]  # It would remember every entry.
+                tar.pax_headers = {}
+                if member.size < 0:
+                    raise BrokenArchive("an entry has a negative size")
+                self._allowed = self._position + (member.size if member.isreg() else 0) + _HEADER_BUDGET
+                yield member
+        except (tarfile.TarError, ValueError, RecursionError) as error:
+            raise BrokenArchive(type(error).__name__) from error
+        if self._last != bytes(tarfile.BLOCKSIZE):  # tarfile takes a cut or damaged header for the end.
+            raise BrokenArchive("it ends early")
+
+    def copy_content(self, member: tarfile.TarInfo, file: IO[bytes]) -> None:
+        if member.sparse is not None:
+            try:
+                shutil.copyfileobj(cast(IO[bytes], self._tar.extractfile(member)), file)
+            except tarfile.TarError as error:
+                raise BrokenArchive("a sparse file is damaged") from error
+            return
+        end = self._position + member.size
+        while self._position < end:
+            file.write(self.read(min(end - self._position, MIB)))
+
+    def read(self, size: int) -> bytes:
+        if size < 0 or self._position + size > self._allowed:
+            raise BrokenArchive("an entry's headers are too large")
+        self._last = self._stream.read(size)
+        if len(self._last) < size:
+            raise BrokenArchive("it ends early")
+        self._position += size
+        return self._last
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, position: int) -> None:
+        while self._position != position:
+            self.read(min(position - self._position, MIB))
+
+    def seekable(self) -> bool:
+        return True

@@ -1,0 +1,157 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Turns files on the host into a tar stream, one chunk at a time."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+import stat
+import tarfile
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._values.errors import BadInput, SandboxError
+from .._values.text import quoted
+from .._values.units import MIB
+from .._values.workspace import DEEPEST
+
+_END = bytes(2 * tarfile.BLOCKSIZE)
+
+
+class Exclude:
+    """A pattern with no slash matches a name at any depth. One that ends in a slash matches only directories."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._rules: list[tuple[re.Pattern[str], bool, bool]] = []
+        for pattern in patterns:
+            stem = pattern.rstrip("/")
+            if not stem:
+                raise BadInput("exclude has an empty pattern.")
+            for form in {stem, re.sub(r"(?<![^/])\*\*/", "", stem)}:  # ** also stands for no directory at all.
+                regex = re.compile(fnmatch.translate(form.removeprefix("./").lstrip("/")))
+                self._rules.append((regex, "/" in stem, pattern.endswith("/")))
+
+    def matches(self, path: str, name: str, is_dir: bool) -> bool:
+        return any(
+            regex.match(path if whole_path else name) and (is_dir or not only_dirs)
+            for regex, whole_path, only_dirs in self._rules
+        )
+
+
+class Sent(NamedTuple):
+    name: str
+    size: int
+    mtime: float
+
+
+def directories(names: Sequence[str], uid: int, gid: int) -> bytes:
+    """A whole archive of just these new directories."""
+    return b"".join(_new_directory(name, uid, gid) for name in names) + _END
+
+
+class Packer:
+    """Links are sent as links. Devices, FIFOs and sockets are left out."""
+
+    def __init__(self, uid: int, gid: int, exclude: Exclude) -> None:
+        self.files = 0
+        self.bytes = 0
+        self.left_out: list[str] = []
+        self.last: str | None = None  # The name of the last entry.
+        self.newest: Sent | None = None  # The file most likely to differ from an earlier copy.
+        self._owner = uid, gid
+        self._exclude = exclude
+        self._first_names: dict[tuple[int, int], str] = {}
+
+    def chunks(self, src: str, name: str, new_directories: Sequence[str], *, contents: bool) -> Iterator[bytes]:
+        """`src` is sent as `name`, or only what it contains is sent under that name."""
+        pending = bytearray()
+        try:
+            for piece in self._archive(src, name, new_directories, contents):
+                if len(piece) >= MIB:
+                    yield from filter(None, (bytes(pending), piece))
+                    pending.clear()
+                    continue
+                pending += piece
+                if len(pending) >= MIB // 8:
+                    yield bytes(pending)
+                    pending.clear()
+        except OSError as error:
+            raise SandboxError(f"{quoted(error.filename or src)} cannot be read: {error.strerror}.") from error
+        yield bytes(pending) + _END
+
+    def _archive(self, src: str, name: str, new_directories: Sequence[str], contents: bool) -> Iterator[bytes]:
+        for self.last in new_directories:
+            yield _new_directory(self.last, *self._owner)
+        info = os.stat(src)
+        if not contents:
+            yield from self._entry(src, name, info)
+        if stat.S_ISDIR(info.st_mode):
+            yield from self._tree(src, f"{name}/" if name else "", "")
+
+    def _tree(self, directory: str, prefix: str, relative: str) -> Iterator[bytes]:
+        if relative.count("/") > DEEPEST:
+            raise SandboxError(f"src is more than {DEEPEST} directories deep at {quoted(relative)}.")
+        for name in sorted(os.listdir(directory)):
+            path = f"{directory}/{name}"
+            info = os.lstat(path)
+            is_dir = stat.S_ISDIR(info.st_mode)
+            if not self._exclude.matches(relative + name, name, is_dir):
+                yield from self._entry(path, prefix + relative + name, info)
+                if is_dir:
+                    yield from self._tree(path, prefix, f"{relative}{name}/")
+
+    def _entry(self, path: str, name: str, info: os.stat_result) -> Iterator[bytes]:
+        kind, size, link = tarfile.REGTYPE, 0, ""
+        if stat.S_ISDIR(info.st_mode):
+            kind = tarfile.DIRTYPE
+        elif stat.S_ISLNK(info.st_mode):
+            kind, link = tarfile.SYMTYPE, os.readlink(path)
+        elif not stat.S_ISREG(info.st_mode):
+            self.left_out.append(path)
+            return
+        elif info.st_nlink > 1 and (first := self._first_names.setdefault((info.st_dev, info.st_ino), name)) != name:
+            kind, link = tarfile.LNKTYPE, first
+        else:
+            size = info.st_size
+            if self.newest is None or info.st_mtime >= self.newest.mtime:
+                self.newest = Sent(name, size, info.st_mtime)
+        self.last = name
+        self.files += kind != tarfile.DIRTYPE
+        self.bytes += size
+        yield _header(name, kind, stat.S_IMODE(info.st_mode), info.st_mtime_ns, *self._owner, size, link)
+        if size:
+            yield from _content(path, size)
+
+
+def _content(path: str, size: int) -> Iterator[bytes]:
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        left = size
+        while left:
+            data = os.read(fd, min(left, MIB))
+            if not data:
+                raise SandboxError(f"{quoted(path)} got shorter while it was being copied.")
+            left -= len(data)
+            yield data
+    finally:
+        os.close(fd)
+    yield bytes(-size % tarfile.BLOCKSIZE)
+
+
+def _new_directory(name: str, uid: int, gid: int) -> bytes:
+    return _header(name, tarfile.DIRTYPE, 0o755, time.time_ns(), uid, gid)
+
+
+def _header(
+    name: str, kind: bytes, mode: int, mtime_ns: int, uid: int, gid: int, size: int = 0, link: str = ""
+) -> bytes:
+    member = tarfile.TarInfo(name)
+    member.type, member.mode, member.uid, member.gid, member.size, member.linkname = kind, mode, uid, gid, size, link
+    seconds, fraction = divmod(max(mtime_ns, 0), 10**9)
+    member.mtime = seconds
+    if fraction:  # make compares times to the nanosecond.
+        member.pax_headers = {"mtime": f"{seconds}.{fraction:09d}"}
+    return member.tobuf(tarfile.PAX_FORMAT)

@@ -1,0 +1,196 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Unpacks a hostile archive into an empty, private directory. No path is ever followed through a link."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import tarfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from .._values.errors import SandboxError
+from .._values.text import one_line, quoted
+from .._values.units import show_size
+from .._values.workspace import DEEPEST
+from .archive import Archive, BrokenArchive
+
+MOST_REFUSALS_LISTED = 1000
+
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_LONGEST_PATH = 3072  # Leaves room in PATH_MAX for dest.
+_IN_THE_WAY = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR)
+
+
+class Limits(NamedTuple):
+    size: int
+    files: int
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.files = 0
+        self.bytes = 0
+        self.refused: list[dict[str, str]] = []
+        self.refused_count = 0
+
+    def refuse(self, path: str, reason: str) -> None:
+        self.refused_count += 1
+        if len(self.refused) < MOST_REFUSALS_LISTED:
+            self.refused.append({"path": one_line(path), "reason": reason})
+
+
+class _Refusal(Exception):
+    pass
+
+
+class Unpacker:
+    """The archive's one top entry, `top`, lands on the path `place`. An empty `place` takes its contents."""
+
+    def __init__(self, root: str, top: str, is_dir: bool, place: Sequence[str], limits: Limits, tally: Tally) -> None:
+        self._root = root
+        self._top = top
+        self._is_dir = is_dir
+        self._place = list(place)
+        self._limits = limits
+        self._tally = tally
+        self._entries = -is_dir  # The top directory is not counted.
+        self._announced = 0
+        self._open: tuple[list[str], int, os.stat_result] | None = None
+
+    def unpack(self, archive: Archive, check: Callable[[], None]) -> None:
+        seen = False
+        try:
+            for member in archive:
+                check()
+                seen = True
+                self._count(member.size if member.isreg() else 0)
+                self._try(archive, member)
+        finally:
+            self._leave()
+        if not seen:
+            raise BrokenArchive("it is empty")
+
+    def _count(self, size: int) -> None:
+        """By what a header announces, so that a huge file fails before any of it is read."""
+        self._entries += 1
+        self._announced += size
+        if self._entries > self._limits.files:
+            raise SandboxError(f"There are more than {self._limits.files} entries to fetch (max_files).")
+        if self._announced > self._limits.size:
+            raise SandboxError(f"There is more than {show_size(self._limits.size)} to fetch (max_size).")
+
+    def _try(self, archive: Archive, member: tarfile.TarInfo) -> None:
+        shown = member.name
+        try:
+            parts = self._parts(member.name)
+            shown = "/".join(parts)
+            if len(parts) == len(self._place) and not (member.isdir() if self._is_dir else member.isreg()):
+                raise _Refusal("not the plain file or directory that was asked for")
+            if parts:
+                self._write(archive, member, parts)
+        except _Refusal as refusal:
+            self._tally.refuse(shown, str(refusal))
+        except OSError as error:
+            if error.errno not in _IN_THE_WAY:
+                raise
+            self._tally.refuse(shown, "a link or another entry is in its way")
+
+    def _parts(self, name: str) -> list[str]:
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if name.startswith("/") or ".." in parts or "\0" in name or parts[:1] != [self._top]:
+            raise _Refusal("its name leads outside dest")
+        if len(parts) > 1 and not self._is_dir:
+            raise _Refusal("it is not the file that was asked for")
+        if len(parts) - 2 > DEEPEST or len(name) > _LONGEST_PATH:
+            raise SandboxError(
+                f"A path is over {DEEPEST} directories deep or {_LONGEST_PATH} characters long: {quoted(name)}."
+            )
+        return self._place + parts[1:]
+
+    def _write(self, archive: Archive, member: tarfile.TarInfo, parts: list[str]) -> None:
+        if not (member.isreg() or member.isdir() or member.issym() or member.islnk()):
+            raise _Refusal("a device, FIFO or other special file")
+        parent, name = self._enter(parts[:-1]), parts[-1]
+        if member.isdir():
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=parent)
+            fd = os.open(name, _DIRECTORY, dir_fd=parent)
+            _stamp(fd, member, 0o700)
+            os.close(fd)
+            return
+        try:
+            self._create(archive, member, parent, name)
+        except FileExistsError:
+            raise _Refusal("an earlier entry has the same name") from None
+        self._tally.files += 1
+        if member.isreg() and member.mode & (stat.S_ISUID | stat.S_ISGID):
+            self._tally.refuse("/".join(parts), "its setuid or setgid bit; the file itself arrived")
+
+    def _create(self, archive: Archive, member: tarfile.TarInfo, parent: int, name: str) -> None:
+        if member.issym():
+            if not member.linkname or "\0" in member.linkname or len(member.linkname) > _LONGEST_PATH:
+                raise _Refusal("a link with an impossible target")
+            os.symlink(member.linkname, name, dir_fd=parent)  # Judged later, when all that it leads through is there.
+        elif member.islnk():
+            self._hard_link(member.linkname, parent, name)
+        else:
+            with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb", 8192) as file:
+                archive.copy_content(member, file)
+                file.flush()
+                _stamp(file.fileno(), member, 0o400)
+            self._tally.bytes += member.size
+
+    def _hard_link(self, target: str, parent: int, name: str) -> None:
+        try:
+            *directories, original = self._parts(target)
+            fd = self._descend(directories, make=False)
+            try:
+                os.link(original, name, src_dir_fd=fd, dst_dir_fd=parent, follow_symlinks=False)
+            finally:
+                os.close(fd)
+        except (_Refusal, ValueError, FileNotFoundError, PermissionError):
+            raise _Refusal("a hard link to something that did not arrive") from None
+
+    def _enter(self, parts: list[str]) -> int:
+        """Archives go directory by directory, so the last one stays open."""
+        if self._open is None or self._open[0] != parts:
+            self._leave()
+            fd = self._descend(parts, make=True)
+            self._open = parts, fd, os.fstat(fd)
+        return self._open[1]
+
+    def _leave(self) -> None:
+        if self._open:
+            _, fd, before = self._open
+            self._open = None
+            os.utime(fd, ns=(before.st_atime_ns, before.st_mtime_ns))  # Filling it has moved its time.
+            os.close(fd)
+
+    def _descend(self, parts: list[str], *, make: bool) -> int:
+        fd = os.open(self._root, _DIRECTORY)
+        for depth, part in enumerate(parts):
+            try:
+                try:
+                    below = os.open(part, _DIRECTORY, dir_fd=fd)
+                except FileNotFoundError:
+                    if not make:
+                        raise
+                    if depth >= len(self._place):
+                        self._count(0)
+                    os.mkdir(part, dir_fd=fd)
+                    below = os.open(part, _DIRECTORY, dir_fd=fd)
+            finally:
+                os.close(fd)
+            fd = below
+        return fd
+
+
+def _stamp(fd: int, member: tarfile.TarInfo, least: int) -> None:
+    """The owner can always read it, and nobody else can write it."""
+    os.fchmod(fd, member.mode & 0o755 | least)
+    with suppress(OverflowError, ValueError):
+        os.utime(fd, (member.mtime, member.mtime))

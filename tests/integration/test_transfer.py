@@ -1,0 +1,203 @@
+"""sandbox_copy and sandbox_fetch on a real engine. tests/unit/test_unpack.py has the hostile archives."""
+
+import os
+import stat
+
+import pytest
+
+from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
+from tests.support import proxy as faults
+from tests.support.machine import sh
+from tests.support.trees import contents, plant, snapshot
+
+GET = r"GET /containers/\w+/archive"
+LIST = "find . ! -type d | sort | xargs"
+
+
+@pytest.fixture(autouse=True)
+def box(lab):
+    return lab.create()["sandbox"]["containers"][0]["id"]
+
+
+@pytest.fixture
+def dest(tmp_path):
+    return plant(tmp_path / "dest", {"mine": "untouched", "out/a": "old"})
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_source_tree_survives_the_round_trip(lab, box, tmp_path, stopped):
+    files = {
+        "build.sh": "#!/bin/sh",
+        "with space/naïve ✓.txt": "text",
+        os.fsdecode(b"latin-\xe9"): "not UTF-8",
+        "deep/" * 30 + "n" * 200: "long",
+        "nothing": "",
+        "lib/libx.so.1": "x" * 3_000_000,
+        "lib/libx.so": ("link", "libx.so.1"),
+        "lib/up": ("link", "../build.sh"),
+        "lib/round": ("link", "../lib/../build.sh"),
+        "lib64": ("link", "lib"),
+        "dangling": ("link", "not-yet"),
+    }
+    src = plant(tmp_path / "src", files)
+    (src / "empty").mkdir()
+    (src / "build.sh").chmod(0o755)
+    (src / "nothing").chmod(0o400)
+    os.link(src / "lib/libx.so.1", src / "hard")
+    for number, path in enumerate(src.rglob("*")):
+        os.utime(path, (1e9 + number, 1e9 + number + 0.25), follow_symlinks=False)
+    if stopped:
+        lab.client.stop(box, timeout=0)
+    copied = lab.ok("copy", name="box", src=f"{src}/", dest=".")
+    fetched = lab.ok("fetch", name="box", src="./", dest=str(tmp_path / "back"))
+    assert snapshot(tmp_path / "back") == snapshot(src)
+    assert (fetched["files"], fetched["bytes"], fetched["refused"]) == (len(files) + 1, copied["bytes"], [])
+    assert not lab.ok("fetch", name="box", src="./", dest=str(tmp_path / "back"))["changed"]
+
+
+def test_copied_files_keep_fractions_of_a_second_and_belong_to_the_user(lab, tmp_path):
+    src = plant(tmp_path / "src", {"sub/f": "x"})
+    os.utime(src / "sub/f", ns=(0, 10**18 + 123456789))
+    lab.ok("copy", name="box", src=str(src), dest="new/parents")
+    assert ".123456789" in lab.sh("stat -c %y new/parents/src/sub/f")
+    assert lab.sh("find . | xargs stat -c %u:%g | sort -u") == "1000:1000"
+
+
+@pytest.mark.parametrize(
+    ("src", "dest", "arrives"),
+    [
+        ("d", ".", "d/f"),
+        ("d/", "x", "x/f"),
+        ("d", "/work/repo/x/", "x/d/f"),
+        ("d/f", "x", "x"),
+        ("d/f", "x/y/", "x/y/f"),
+        ("d/f", "é", "é/f"),
+    ],
+)
+def test_slashes_mean_what_they_do_for_ansibles_copy(lab, tmp_path, src, dest, arrives):
+    plant(tmp_path / "host", {"d/f": "x"})
+    lab.sh("mkdir é")
+    lab.ok("copy", name="box", src=f"{tmp_path}/host/{src}", dest=dest)
+    assert lab.sh(LIST) == f"./{arrives}"
+    lab.sh("rm -r ./*; mkdir d; echo -n x >d/f")
+    (tmp_path / "back/é").mkdir(parents=True)
+    lab.ok("fetch", name="box", src=src, dest=f"{tmp_path}/back/{dest.removeprefix('/work/repo/')}")
+    assert contents(tmp_path / "back") == {arrives: "x"}
+
+
+def test_exclude_takes_globs(lab, tmp_path):
+    kept = ["a.c", "sub/build", "sub/top", "sub/x.c"]
+    dropped = [".git/HEAD", "a.o", "sub/b.o", "build/x", "top", "docs/x.md", "cache/x", "sub/cache/x"]
+    src = plant(tmp_path, dict.fromkeys(kept + dropped, ""))
+    os.mkfifo(src / "pipe")
+    result = lab.ok(
+        "copy", name="box", src=f"{src}/", exclude=[".git", "*.o", "build/", "/top", "docs/*.md", "**/cache"]
+    )
+    assert lab.sh(LIST).split() == [f"./{name}" for name in kept]
+    assert "pipe" in result["warnings"][0]
+
+
+def test_both_merge_and_neither_replaces_a_directory_with_a_file(lab, dest, tmp_path):
+    lab.sh("mkdir -p out/dir; echo -n new >out/a; echo -n b >out/b; touch out/dir/precious")
+    lab.ok("fetch", name="box", src="out", dest=str(dest))
+    assert contents(dest) == {"mine": "untouched", "out/a": "new", "out/b": "b", "out/dir/precious": ""}
+    lab.fails("copy", name="box", src=f"{plant(tmp_path / 'src', {'dir': 'file'})}/", dest="out")
+    assert lab.sh("ls out/dir") == "precious"
+    lab.sh("echo newer >out/a; touch out/c; rm -r out/dir; touch out/dir")
+    before = snapshot(dest)
+    assert not lab.fails("fetch", "is a directory", name="box", src="out", dest=str(dest))["changed"]
+    assert snapshot(dest) == before
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        ("/tmp", "tmpfs"),
+        ("/dev/shm/x", "tmpfs"),
+        ("link/x", "tmpfs"),
+        ("/etc/", "read-only"),
+        ("file/x", "not a directory"),
+    ],
+)
+def test_a_copy_that_could_not_arrive_is_refused(lab, tmp_path, path, reason):
+    lab.sh("ln -s /tmp link; touch file")
+    assert not lab.fails("copy", reason, name="box", src=f"{plant(tmp_path, {'f': 'x'})}/f", dest=path)["changed"]
+
+
+def test_a_copy_that_did_nothing_fails(lab, proxy, tmp_path):
+    lab.ok("copy", name="box", src=f"{plant(tmp_path, {'a': '1', 'z': ''})}/")
+    plant(tmp_path, {"a": "2"})
+    os.utime(tmp_path / "a", (2e9, 2e9))
+    proxy.on("PUT", faults.lie)
+    lab.fails("copy", "differs", name="box", src=f"{tmp_path}/")
+
+
+def test_fetch_leaves_out_what_is_dangerous(lab, dest):
+    lab.sh("mkdir out; cd out; ln -s /etc/passwd abs; ln -s ../.. up; mkfifo pipe; echo x >suid; chmod 6777 suid")
+    result = lab.ok("fetch", name="box", src="out/", dest=str(dest / "new"))
+    assert sorted(each["path"] for each in result["refused"]) == ["abs", "pipe", "suid", "up"]
+    assert (os.listdir(dest / "new"), len(result["warnings"])) == (["suid"], 1)
+    assert stat.S_IMODE((dest / "new/suid").stat().st_mode) == 0o755
+
+
+def test_a_src_that_is_a_link_is_followed_only_within_the_workspace(lab, tmp_path):
+    lab.sh("echo -n x >f; ln -s f latest; ln -s /etc/passwd secret")
+    lab.ok("fetch", name="box", src="latest", dest=f"{tmp_path}/")
+    lab.fails("fetch", "outside the workspace", name="box", src="secret", dest=f"{tmp_path}/")
+    assert contents(tmp_path) == {"latest": "x"}
+
+
+@pytest.mark.parametrize(
+    ("script", "params", "reason"),
+    [
+        ("truncate -s 10G out/sparse", {}, "max_size"),
+        ("touch out/b out/c", {"max_files": 2}, "max_files"),
+        ("true", {"src": "missing"}, "does not exist"),
+        ("touch /tmp/f", {"src": "/tmp/"}, "tmpfs"),
+    ],
+)
+def test_a_failed_fetch_leaves_dest_as_it_was(lab, dest, script, params, reason):
+    lab.sh(f"mkdir out; echo new >out/a; {script}")
+    before = snapshot(dest.parent)
+    for target in (dest, dest / "not/yet"):
+        result = lab.fails(
+            "fetch", reason, **{"name": "box", "src": "out", "dest": str(target), "timeout": 30, **params}
+        )
+        assert (result["changed"], snapshot(dest.parent)) == (False, before)
+    lab.ok("destroy", name="box", api_timeout=8)  # An archive left unread would block this.
+
+
+@pytest.mark.parametrize("ending", ["timed out", "cancelled", "broke"])
+def test_a_fetch_that_is_cut_off_leaves_dest_as_it_was(lab, proxy, dest, ending):
+    lab.sh("mkdir out; echo new >out/a; (echo half-way; seq 500000) >out/b")
+    cancellation, before = Cancellation(), snapshot(dest.parent)
+
+    def stall(exchange):
+        faults.cut_after(b"half-way")(exchange)
+        if ending == "cancelled":
+            cancellation.cancel("test")
+        if ending != "broke":
+            faults.hang(exchange)
+
+    proxy.on(GET, stall)
+    lab.fails("fetch", ending, name="box", src="out", dest=str(dest), timeout=3, cancellation=cancellation)
+    assert snapshot(dest.parent) == before
+
+
+@pytest.mark.root
+def test_a_full_disk_leaves_dest_as_it_was(lab, tmp_path):
+    lab.sh("mkdir out; echo new >out/a; seq 500000 >out/b")
+    sh("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", tmp_path)
+    try:
+        before = snapshot(plant(tmp_path, {"out/a": "old"}))
+        lab.fails("fetch", "No space left on device", name="box", src="out", dest=str(tmp_path))
+        assert snapshot(tmp_path) == before
+    finally:
+        sh("umount", tmp_path)
+
+
+def test_check_mode_moves_nothing(lab, dest):
+    before = snapshot(dest)
+    assert lab.ok("copy", name="box", src=str(dest), check_mode=True)["changed"]
+    assert lab.ok("fetch", name="box", src="/etc", dest=str(dest), check_mode=True)["changed"]
+    assert (lab.sh("ls"), snapshot(dest)) == ("", before)

@@ -1,0 +1,38 @@
+"""Trees of files on the host, to build and to compare."""
+
+import os
+import stat
+
+
+def plant(root, files):
+    """A value is a file's text, or ("link", target)."""
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, tuple):
+            path.symlink_to(content[1])
+        else:
+            path.write_text(content)
+    return root
+
+
+def contents(root):
+    """What `plant` would take to make this tree."""
+    paths = [path for path in root.rglob("*") if path.is_symlink() or not path.is_dir()]
+    return {
+        str(path.relative_to(root)): ("link", os.readlink(path)) if path.is_symlink() else path.read_text()
+        for path in paths
+    }
+
+
+def snapshot(root):
+    """Everything that a round trip has to keep, and that a failed fetch must not change."""
+    found = {}
+    for path in root.rglob("*"):
+        info = path.lstat()
+        if stat.S_ISLNK(info.st_mode):
+            found[path.relative_to(root)] = os.readlink(path)
+        else:
+            body = (path.read_bytes(), info.st_nlink) if stat.S_ISREG(info.st_mode) else None
+            found[path.relative_to(root)] = (oct(info.st_mode), int(info.st_mtime), info.st_uid, body)
+    return found
