@@ -6,7 +6,21 @@
     group/buildhost.sandbox.sandbox:
       label_prefix: "{{ prefix }}"
   tasks:
-    - name: Make a hardened sandbox
+    - name: Run a whole build in one task
+      buildhost.sandbox.sandbox_run:
+        image: "{{ image }}"
+        src: "{{ playbook_dir }}/demo_project"
+        steps:
+          - name: build
+            command: sh build.sh
+        artifacts: [out]
+        dest: "{{ scratch }}/artifacts"
+
+    - name: Read its artifact on the host
+      ansible.builtin.debug:
+        msg: "{{ lookup('ansible.builtin.file', scratch ~ '/artifacts/out/result.txt') }}"
+
+    - name: Now step by step, make a hardened sandbox
       buildhost.sandbox.sandbox_create:
         name: box
         image: "{{ image }}"

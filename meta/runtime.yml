@@ -9,3 +9,4 @@ action_groups:
     - sandbox_fetch
     - sandbox_info
     - sandbox_prune
+    - sandbox_run

@@ -70,6 +70,11 @@ class Lab:
     def create(self, name="box", **params):
         return self.ok("create", **{"name": name, "image": self.image, **params})
 
+    def job(self, *scripts, **params):
+        """The options of a sandbox_run whose steps are these scripts, or these mappings."""
+        steps = [each if isinstance(each, dict) else {"shell": each} for each in scripts]
+        return {"image": self.image, "steps": [{"name": f"s{n}", **each} for n, each in enumerate(steps, 1)], **params}
+
     def sh(self, script, name="box"):
         return self.ok("exec", name=name, shell=script, timeout=60)["stdout"]
 

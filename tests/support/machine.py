@@ -14,7 +14,16 @@ IS_ROOT = os.geteuid() == 0
 
 PACKAGES = {
     "engine": ["docker.io", "busybox-static", "iproute2", "iptables"],
-    "test": ["apache2-utils", "debootstrap", "docker-registry", "git", "openssl"],
+    "test": [
+        "apache2-utils",
+        "debootstrap",
+        "docker-registry",
+        "git",
+        "openssh-client",
+        "openssh-server",
+        "openssl",
+        "sudo",
+    ],
 }
 
 

@@ -4,6 +4,7 @@ import pytest
 
 TRUE = {"name": "box", "command": "true"}
 BOX = {"name": "box", "image": "any"}
+JOB = {"image": "any", "steps": [{"name": "one", "command": "true"}]}
 
 REFUSED = [
     *(("destroy", {"name": name}, "name '") for name in ("", "-a", "a/b", "../x", "é", "a" * 64, "a\n", "a b")),
@@ -24,6 +25,15 @@ REFUSED = [
     ("create", {**BOX, "label_prefix": "p", "labels": {"p.id": "other"}}, "reserved"),
     *(("create", {**BOX, key: 0}, key) for key in ("ttl", "memory", "cpus", "pids")),
     ("create", {**BOX, "user": "65533:1"}, "keeps the lease"),
+    ("run", {**JOB, "steps": []}, "between 1 and 200"),
+    ("run", {**JOB, "steps": [{"name": n, "shell": "x"} for n in range(201)]}, "between 1 and 200"),
+    ("run", {**JOB, "steps": [*JOB["steps"], {"name": "late", "shell": "x", "timeout": 0}]}, "Step 2, 'late': timeout"),
+    ("run", {**JOB, "steps": [{"name": n, "shell": "x", "max_output": "64m"} for n in "abcde"]}, "adds up to more"),
+    ("run", {**JOB, "artifacts": ["out"]}, "needs dest"),
+    ("run", {**JOB, "artifacts": ["out"], "dest": __file__}, "is not a directory"),
+    ("run", {**JOB, "artifacts": ["../x"], "dest": "."}, "not under /work/repo"),
+    ("run", {**JOB, "artifacts": [{"file": "x"}], "dest": "."}, "path and optional"),
+    ("run", {**JOB, "src": __file__}, "is not a directory"),
     ("info", {"name": ""}, "name '"),
     ("copy", {"name": "box", "src": "/no/such/file"}, "No such file"),
     ("copy", {"name": "box", "src": ""}, "src is empty"),

@@ -76,9 +76,12 @@ class Runner:
             call.wait(until.left())
         return [call.ref for call in calls if call.response is None]
 
-    def _check(self, op: str, ref: str, deadline: Deadline) -> None:
+    def heed_cancellation(self) -> None:
         if self.cancellation.reason:
             raise Cancelled(self.cancellation.reason)
+
+    def _check(self, op: str, ref: str, deadline: Deadline) -> None:
+        self.heed_cancellation()
         if deadline.passed():
             raise TimedOut(op, ref, deadline.seconds)
 

@@ -28,7 +28,7 @@ class Report:
         self.holders: dict[Key, list[Thing]] = {}
         self.warnings: list[str] = []
         self.diff: dict[str, str] | None = None
-        self._engine_silent = False
+        self.engine_silent = False  # No call of the closing look got a reply.
 
     @property
     def troubled(self) -> bool:
@@ -41,7 +41,7 @@ class Report:
     def record(self, error: SandboxError) -> None:
         if isinstance(error, EngineError):
             self.failures.append(error)
-        elif str(error) not in self.problems:
+        elif not (self.cancelled and isinstance(error, Cancelled)):
             self.problems.append(str(error))
         self.cancelled |= isinstance(error, Cancelled)
         self.verified |= isinstance(error, Unfit)
@@ -57,25 +57,30 @@ class Report:
         """Notes how the calls of the closing look went."""
         self.verified = not errors
         self.failures += errors
-        self._engine_silent = sum(isinstance(error, NoReply) for error in errors) == calls
+        self.engine_silent = sum(isinstance(error, NoReply) for error in errors) == calls
 
     def absorb(self, later: Report) -> None:
         """Adds a later operation, whose look at the engine replaces the one taken so far."""
         self.changed |= later.changed
         self.cancelled |= later.cancelled
-        self.problems += [problem for problem in later.problems if problem not in self.problems]
+        self.problems += later.problems
         self.failures += later.failures
         self.warnings += later.warnings
         self.holders.update(later.holders)
         self.remaining = list({thing.key: thing for thing in self.remaining + later.remaining}.values())
         self.verified = later.verified
-        self._engine_silent = later._engine_silent
+        self.engine_silent = later.engine_silent
+
+    def supersede(self, last: Report) -> None:
+        """Adds a clean-up that covers all that has remained so far."""
+        self.remaining = []
+        self.absorb(last)
 
     def faults(self) -> list[EngineError]:
         """One entry a fault: a repeat counts once, and so does all the silence of an engine that stayed silent."""
         distinct: dict[object, EngineError] = {}
         for error in self.failures:
-            silence = self._engine_silent and isinstance(error, NoReply)
+            silence = self.engine_silent and isinstance(error, NoReply)
             distinct.setdefault("silence" if silence else (error.op, error.ref), error)
         return list(distinct.values())
 

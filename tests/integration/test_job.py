@@ -1,0 +1,127 @@
+"""sandbox_run on a real engine."""
+
+import sys
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
+
+import pytest
+
+from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
+from tests.support import machine
+from tests.support import proxy as faults
+from tests.support.lab import names
+from tests.support.trees import contents, plant
+
+MAKE = "mkdir -p out/sub; echo -n made >out/sub/f"
+
+
+def test_a_green_job_returns_its_artifacts_and_leaves_nothing(lab, tmp_path):
+    src = plant(tmp_path / "src", {"build.sh": f"{MAKE}; echo -n $A$B >top; ls", "skip.o": ""})
+    artifacts = ["out/sub/", "/work/repo/top", {"path": "absent", "optional": "yes"}]
+    step = {"command": "sh build.sh", "env": {"B": 2}}
+    options = {"src": str(src), "exclude": ["*.o"], "env": {"A": 1}, "log_path": str(tmp_path / "log")}
+    result = lab.ok("run", **lab.job(step, "echo two", artifacts=artifacts, dest=str(tmp_path / "a/b"), **options))
+    assert [(step["name"], step["rc"]) for step in result["steps"]] == [("s1", 0), ("s2", 0)]
+    assert (result["rc"], result["changed"], result["verified"], result["warnings"]) == (0, True, True, [])
+    assert contents(tmp_path / "a/b") == {"out/sub/f": "made", "top": "12"}
+    assert (tmp_path / "log").read_text() == "build.sh\nout\ntop\ntwo\n"
+    assert lab.left() == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "step", "job", "rc", "words"),
+    [
+        ("exit 3", {}, {}, 3, "exited with code 3"),
+        ("sleep 99", {"timeout": 1}, {}, 124, "The command timed out after 1 s"),
+        ("sleep 99", {}, {"timeout": 6}, 124, "The job timed out after 6 s"),
+    ],
+)
+def test_the_first_failing_step_ends_the_job_and_artifacts_still_arrive(lab, tmp_path, ending, step, job, rc, words):
+    failing = {"name": "the tests", "shell": f"seq 100; echo oops >&2; {ending}", **step}
+    params = lab.job(MAKE, failing, "touch out/never", artifacts=["out", "missing"], dest=str(tmp_path), **job)
+    result = lab.fails("run", "Step 2 of 3, 'the tests', failed", words, "stdout| 100", "stderr| oops", **params)
+    assert (result["rc"], result["timed_out"], len(result["steps"])) == (rc, rc == 124, 2)
+    assert "missing" in result["warnings"][0]
+    assert (contents(tmp_path), lab.left(), result["verified"]) == ({"out/sub/f": "made"}, [], True)
+
+
+def test_a_missing_artifact_fails_a_green_job(lab, tmp_path):
+    lab.fails("run", "/work/repo/gone' is missing", **lab.job(MAKE, artifacts=["gone", "out"], dest=str(tmp_path)))
+    assert (contents(tmp_path), lab.left()) == ({"out/sub/f": "made"}, [])
+
+
+def test_secrets_that_a_step_prints_are_returned_but_masked_in_the_message(lab):
+    step = {"shell": "cat; echo $A $B; exit 1", "env": {"B": "step-secret"}, "stdin": "one line\nand another"}
+    result = lab.fails("run", **lab.job(step, env={"A": "job-secret"}))
+    assert result["steps"][0]["stdout"] == "one line\nand another\njob-secret step-secret"
+    assert not [word for word in ("secret", "line", "another") if word in result["msg"]]
+
+
+def test_a_step_cuts_the_network_from_then_on(lab):
+    count = "grep -c eth /proc/net/dev || true"
+    result = lab.ok("run", **lab.job(count, {"shell": count, "network": "none"}, count, network="bridge"))
+    assert ([step["stdout"] for step in result["steps"]], lab.left()) == (["1", "0", "0"], [])
+
+
+def test_keep_leaves_only_a_failed_jobs_sandbox_stopped_and_usable(lab, stubborn):
+    lab.ok("run", **lab.job("true", keep="on_failure"))
+    assert lab.left() == []
+    script = f"{MAKE}; {stubborn.mark} >/dev/null 2>&1 & exit 1"
+    result = lab.fails("run", "is kept", **lab.job(script, keep="on_failure"))
+    assert (names(result["kept"]), result["remaining"], stubborn.pids()) == (lab.left(), [], [])
+    lab.create(result["name"])
+    assert lab.sh("cat out/sub/f", result["name"]) == "made"
+
+
+def test_the_name_of_an_existing_sandbox_is_refused(lab):
+    lab.volume("kept", lab.labels("box"))
+    for check_mode in (False, True):
+        assert not lab.fails("run", "already exists", check_mode=check_mode, **lab.job("true", name="box"))["changed"]
+    assert lab.left() == ["kept"]
+
+
+def test_check_mode_makes_nothing(lab, proxy):
+    assert lab.ok("run", check_mode=True, **lab.job("false"))["changed"]
+    assert proxy.seen("GET") == proxy.calls
+
+
+@pytest.mark.parametrize(("script", "rc", "opening"), [("true", 0, "1 engine operation"), ("exit 3", 3, "Step 1 of 1")])
+def test_a_failed_teardown_fails_a_green_job_and_never_hides_a_red_one(lab, proxy, script, rc, opening):
+    proxy.on("DELETE /volumes", faults.refuse(500))
+    result = lab.fails("run", "docker volume rm", **lab.job(script))
+    assert (result["msg"].startswith(opening), result["rc"], names(result["remaining"])) == (True, rc, lab.left())
+
+
+def test_a_cancelled_job_is_torn_down_even_with_keep(lab, stubborn):
+    cancellation = Cancellation()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(lab.fails, "run", cancellation=cancellation, **lab.job(stubborn.shell, keep="on_failure"))
+        stubborn.wait_until_running()
+        cancellation.cancel("test")
+    result = running.result()
+    assert (result["rc"], result["cancelled"], result["verified"], result["kept"]) == (130, True, True, [])
+    assert (stubborn.pids(), lab.left()) == ([], [])
+
+
+def test_when_async_runs_out_the_watchdog_tears_down(lab, ansible, stubborn):
+    run = ansible.play([{"buildhost.sandbox.sandbox_run": lab.job(stubborn.shell), "async": 5, "poll": 1}])
+    stubborn.wait_until_running()
+    run.wait(rc=2)
+    stubborn.wait_until_gone()
+    machine.wait_for(lambda: lab.left() == [], "the teardown")
+
+
+@pytest.mark.root
+def test_a_project_from_pypi_runs_its_own_tests(lab, debian, tmp_path):
+    with machine.cached("sdist") as place:
+        if not list(place.glob("*.tar.gz")):
+            download = ("download", "--no-deps", "--no-binary", "six", "--dest", place, "six==1.17.0")
+            machine.sh(sys.executable, "-m", "pip", *download)
+    with tarfile.open(place / "six-1.17.0.tar.gz") as sdist:
+        sdist.extractall(tmp_path)
+    step = "python3 -m pytest --junitxml=reports/junit.xml"
+    options = {"src": str(tmp_path / "six-1.17.0"), "artifacts": ["reports/junit.xml"], "dest": str(tmp_path / "out")}
+    lab.ok("run", **lab.job(step, image=debian, **options))
+    suite = ElementTree.parse(tmp_path / "out/reports/junit.xml").find("testsuite")
+    assert (int(suite.get("tests")) > 150, suite.get("failures"), lab.left()) == (True, "0", [])
