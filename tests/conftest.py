@@ -12,6 +12,7 @@ from tests.support.controller import Controller
 from tests.support.fake import Fake
 from tests.support.lab import Lab, Stubborn
 from tests.support.proxy import Proxy
+from tests.support.registry import Registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -81,6 +82,18 @@ def image(make_image):
 def debian(engine):
     with engine.client() as client:
         return images.import_debian(client)
+
+
+@pytest.fixture(scope="session")
+def _registry(engine):
+    return Registry(engine)
+
+
+@pytest.fixture
+def registry(_registry, monkeypatch):
+    """A real registry, with the host logged in to it."""
+    monkeypatch.setenv("DOCKER_CONFIG", str(_registry.directory))
+    return _registry
 
 
 @pytest.fixture

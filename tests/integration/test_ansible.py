@@ -73,6 +73,23 @@ def test_every_kind_of_refusal_carries_the_report_and_removes_nothing(lab, ansib
     assert lab.left() == ["box", "box-vol"]
 
 
+def test_env_and_stdin_reach_neither_the_hosts_log_nor_a_verbose_run(lab, ansible, tmp_path):
+    lab.sandbox()
+    spy = f"lambda event, args: event == 'syslog.syslog' and print(args, file=open('{tmp_path}/log', 'a'))"
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.addaudithook({spy})")
+    secret = {"shell": "echo $A | rev; rev; exit 1", "env": {"A": "hunter2"}, "stdin": "hunter3"}
+    keywords = {"environment": {"PYTHONPATH": str(tmp_path)}, "ignore_errors": True}
+    tasks = [task("exec", keywords, name="box", **secret), task("run", keywords, **lab.job(secret))]
+    tasks += [
+        task("exec", keywords, name="box", typo=1, **secret),
+        task("exec", name="box", shell="cat", stdin="as is"),
+    ]
+    run = ansible.play(tasks, "-vvv").wait(rc=0)
+    assert (run.results[0]["stdout"], run.results[3]["stdout"]) == ("2retnuh\n3retnuh", "as is")
+    assert "Invoked" in (tmp_path / "log").read_text()
+    assert "hunter" not in (tmp_path / "log").read_text() + run.output
+
+
 def test_a_missing_sdk_gets_ansibles_usual_message(ansible, tmp_path):
     (tmp_path / "docker.py").write_text("raise ImportError('no SDK here')")
     run = ansible.play([task("prune", {"environment": {"PYTHONPATH": str(tmp_path)}})]).wait(rc=2)

@@ -5,8 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -15,16 +13,13 @@ import docker
 
 from .certificates import make_certificates
 from .machine import IS_ROOT, Missing, children, sh, undisturbed, wait_for
+from .namespaces import Namespaces
 
-# Process 1 of the engine's namespaces. It ends with its input, and the kernel then kills all the rest.
-_HOLDER = "import signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); print(flush=True); sys.stdin.read()"
 _ISOLATE = """
-    set -e
     ip link set lo up
     resolver=$(cat /etc/resolv.conf || true)
     mount -t tmpfs tmpfs /run
     [ -e /etc/resolv.conf ] || echo "$resolver" | install -D /dev/stdin "$(readlink -m /etc/resolv.conf)"
-    exec "$@"
 """
 
 
@@ -55,19 +50,11 @@ class PrivateEngine(Engine):
     def __init__(self):
         self.directory = Path(tempfile.mkdtemp(prefix="sbx-", dir="/tmp"))  # Socket paths must be short.
         super().__init__(self.directory / "engine.sock")
-        self._holder = self._daemon = None
+        self._namespaces = self._daemon = None
 
     def __enter__(self):
         try:
-            unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc"]
-            self._holder = subprocess.Popen(
-                [*unshare, "sh", "-c", _ISOLATE, "sh", sys.executable, "-c", _HOLDER],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                start_new_session=True,
-            )
-            assert self._holder.stdout.readline(), "could not make namespaces for a private engine"
-            (self._init,) = children(self._holder.pid)
+            self._namespaces = Namespaces(_ISOLATE, "--net")
             self.start()
         except BaseException:
             self.__exit__()
@@ -76,13 +63,8 @@ class PrivateEngine(Engine):
 
     def __exit__(self, *_):
         with undisturbed():
-            if self._holder:
-                self._holder.stdin.close()
-                if self._daemon:
-                    self._daemon.send_signal(signal.SIGCONT)
-                    self._daemon.wait(60)
-                self._holder.wait(60)
-                self._holder.stdout.close()
+            if self._namespaces:
+                self._namespaces.close()
             shutil.rmtree(self.directory)
             cgroups = Path("/sys/fs/cgroup")
             for top in [cgroups / self.directory.name, *cgroups.glob(f"*/{self.directory.name}")]:
@@ -91,15 +73,15 @@ class PrivateEngine(Engine):
                         os.rmdir(group)
 
     def inside(self, *argv):
-        return ["nsenter", "--target", str(self._init), "--net", "--mount", "--pid", *map(str, argv)]
+        return self._namespaces.inside(*argv)
+
+    def spawn(self, *argv, **options):
+        """Runs a server beside the engine, until the engine ends."""
+        return self._namespaces.spawn(*argv, **options)
 
     def start(self):
         argv, options = self._command()
-        with open(self.directory / "log", "ab") as log:
-            options = {"stdin": subprocess.DEVNULL, **options}
-            self._daemon = subprocess.Popen(
-                self.inside(*argv), stdout=log, stderr=log, start_new_session=True, **options
-            )
+        self._daemon = self.spawn(*argv, log=self.directory / "log", **options)
         wait_for(lambda: self._daemon.poll() is not None or self.answers(), "the engine to answer")
         assert self._daemon.poll() is None, (self.directory / "log").read_text()[-3000:]
         (self.pid,) = children(self._daemon.pid)

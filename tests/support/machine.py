@@ -14,16 +14,8 @@ IS_ROOT = os.geteuid() == 0
 
 PACKAGES = {
     "engine": ["docker.io", "busybox-static", "iproute2", "iptables"],
-    "test": [
-        "apache2-utils",
-        "debootstrap",
-        "docker-registry",
-        "git",
-        "openssh-client",
-        "openssh-server",
-        "openssl",
-        "sudo",
-    ],
+    "test": ["apache2-utils", "debootstrap", "docker-registry", "git", "openssh-server", "openssl", "procps", "sudo"],
+    "matrix": ["catatonit", "podman", "runsc"],
 }
 
 

@@ -1,0 +1,193 @@
+"""One healthy use of each module: how to set it up, and what the engine must look like afterwards."""
+
+import shutil
+from pathlib import Path
+
+from tests.support.lab import Stubborn
+from tests.support.trees import contents, plant
+
+
+class Scenario:
+    module = None
+    succeeds = True  # Whether the healthy run is ok.
+
+    def __init__(self, lab, place, request):
+        self.lab = lab
+        self.place = place
+        self.command = Stubborn()
+
+    def prepare(self):
+        """Makes sandbox `box` as the run is to find it, and returns the module's options."""
+        raise NotImplementedError
+
+    def promised(self, result, box):
+        """Whether an ok is true. `box` is that sandbox's {(kind, name): entry} from the engine's listings."""
+        raise NotImplementedError
+
+    def owed(self, result, box):
+        """The names of what should have been removed or stopped, and was not."""
+        return []
+
+
+def read(lab, box, path):
+    """A file of the workspace, straight from the engine's disk."""
+    (volume,) = [entry for (kind, name), entry in box.items() if kind == "volume" and name.startswith(lab.prefix)]
+    try:
+        with open(f"{volume['Mountpoint']}/{path}") as file:
+            return file.read()
+    except FileNotFoundError:
+        return None
+
+
+def containers(box):
+    return [entry for (kind, _), entry in box.items() if kind == "container"]
+
+
+def all_names(box):
+    return [name for _, name in box]
+
+
+class Exec(Scenario):
+    module = "exec"
+
+    def prepare(self):
+        self.lab.sandbox()
+        return {"name": "box", "shell": "cat >/work/f; echo done", "stdin": "input"}
+
+    def promised(self, result, box):
+        return (result["stdout"], read(self.lab, box, "f"), containers(box)[0]["State"]) == (
+            "done",
+            "input\n",
+            "running",
+        )
+
+
+class ExecThatHangs(Exec):
+    succeeds = False
+
+    def prepare(self):
+        self.lab.sandbox()
+        return {"name": "box", "shell": self.command.shell, "timeout": 0.5, "on_timeout": "restart"}
+
+    def promised(self, result, box):
+        return False
+
+    def owed(self, result, box):
+        return [self.lab.full("box")] if self.command.pids() else []
+
+
+class Destroy(Scenario):
+    module = "destroy"
+
+    def prepare(self):
+        self.lab.sandbox(network=True, volumes=["/data"], start=False)
+        return {"name": "box", "retry_for": 0.3}
+
+    def promised(self, result, box):
+        return not box
+
+    def owed(self, result, box):
+        return all_names(box)
+
+
+class Prune(Destroy):
+    module = "prune"
+
+    def prepare(self):
+        self.lab.sandbox(expires_in=-5)
+        return {"expired": True, "retry_for": 0.3}
+
+
+class Create(Scenario):
+    module = "create"
+
+    def __init__(self, lab, place, request):
+        super().__init__(lab, place, request)
+        self.image = request.getfixturevalue("registry").publish(request.getfixturevalue("make_image")(), lab.prefix)
+
+    def prepare(self):
+        return {"name": "box", "image": self.image, "pull": "always", "network": "bridge"}
+
+    def promised(self, result, box):
+        whole = sorted(kind for kind, _ in box) == ["container", "network", "volume"]
+        return whole and not self.lab.run("exec", name="box", shell="touch f ~/g", **self.lab.engine.options)["failed"]
+
+    def owed(self, result, box):
+        return all_names(box) if result["failed"] else []
+
+
+class Recreate(Scenario):
+    module = "create"
+
+    def prepare(self):
+        self.lab.sandbox(start=False)
+        with open(self.lab.client.inspect_volume(self.lab.full("box-vol"))["Mountpoint"] + "/f", "w") as file:
+            file.write("kept")
+        return {"name": "box", "image": self.lab.image, "pull": "never", "recreate": True}
+
+    def promised(self, result, box):
+        return [(each["Names"], each["State"]) for each in containers(box)] == [
+            ([f"/{self.lab.prefix}_box"], "running")
+        ]
+
+    def owed(self, result, box):
+        assert read(self.lab, box, "f") == "kept", "the workspace was lost"
+        return [name for name in all_names(box) if result["failed"] and name == f"{self.lab.prefix}_box"]
+
+
+class Info(Scenario):
+    module = "info"
+
+    def prepare(self):
+        self.lab.sandbox(volumes=["/data"], start=False)
+        return {"name": "box"}
+
+    def promised(self, result, box):
+        told = [each["name"] for sandbox in result["sandboxes"] for each in sandbox["containers"] + sandbox["volumes"]]
+        return sorted(told) == sorted(all_names(box))
+
+
+class Copy(Scenario):
+    module = "copy"
+
+    def prepare(self):
+        self.lab.sandbox(start=False)
+        return {"name": "box", "src": f"{plant(self.place, {'a': '1', 'sub/b': '2'})}/"}
+
+    def promised(self, result, box):
+        return (read(self.lab, box, "repo/a"), read(self.lab, box, "repo/sub/b")) == ("1", "2")
+
+
+class Fetch(Scenario):
+    module = "fetch"
+
+    def prepare(self):
+        self.lab.sandbox(start=False)
+        volume = Path(self.lab.client.inspect_volume(self.lab.full("box-vol"))["Mountpoint"])
+        plant(volume, {"repo/a": "new", "repo/sub/b": "2"})
+        shutil.rmtree(self.place)
+        return {"name": "box", "src": "./", "dest": str(plant(self.place, {"a": "old"}))}
+
+    def promised(self, result, box):
+        return contents(self.place) == {"a": "new", "sub/b": "2"}
+
+    def owed(self, result, box):
+        assert not result["failed"] or contents(self.place) == {"a": "old"}, "a failed fetch changed dest"
+        return []
+
+
+class Run(Destroy):
+    module = "run"
+
+    def prepare(self):
+        shutil.rmtree(self.place)
+        src = plant(self.place / "src", {"in": "carried"})
+        step = {"shell": "(cat in; grep -c eth /proc/net/dev) >out; true", "network": "none"}
+        options = {"src": str(src), "artifacts": ["out"], "dest": str(self.place / "dest")}
+        return self.lab.job(step, name="box", pull="never", network="bridge", **options)
+
+    def promised(self, result, box):
+        return not box and contents(self.place / "dest") == {"out": "carried0\n"}
+
+
+SCENARIOS = [Exec, ExecThatHangs, Destroy, Prune, Create, Recreate, Info, Copy, Fetch, Run]

@@ -1,0 +1,116 @@
+"""Four build hosts over real ssh, each with an engine of its own and its own way of being reached."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support import engines, images
+from tests.support.controller import task
+from tests.support.lab import Lab, Stubborn
+from tests.support.machine import sh, wait_for
+from tests.support.sshd import sshd
+from tests.support.trees import contents
+
+pytestmark = [pytest.mark.root, pytest.mark.versions]
+
+BECOME = {"ansible_user": "builder", "ansible_become": True}
+WAYS = {
+    "plain": {"ansible_user": "root"},
+    "pipelined": {"ansible_user": "root", "ansible_pipelining": True},
+    "become": BECOME,
+    "become_pipelined": {**BECOME, "ansible_pipelining": True},
+}
+
+
+@pytest.fixture(scope="module")
+def fleet_engines():
+    with ExitStack() as stack:
+        started = {host: stack.enter_context(engines.Docker()) for host in WAYS}
+        yield {host: (engine, images.import_busybox(engine.client(), "fleet")) for host, engine in started.items()}
+
+
+class Fleet:
+    def __init__(self, labs, ansible, place, reach):
+        self.labs = labs
+        self.commands = {host: Stubborn() for host in labs}
+        self._ansible = ansible
+        self._place = place
+        hosts = {
+            host: {
+                **reach,
+                **WAYS[host],
+                **lab.options,
+                "stubborn": self.commands[host].shell,
+                "ansible_control_path": f"{place}/{host}.ssh",
+            }
+            for host, lab in labs.items()
+        }
+        (place / "inventory.json").write_text(json.dumps({"all": {"hosts": hosts}}))
+        ansible.defaults = {"docker_host": "{{ docker_host }}", "label_prefix": "{{ label_prefix }}"}
+
+    def play(self, *tasks):
+        return self._ansible.play(list(tasks), "-i", self._place / "inventory.json", hosts="all")
+
+    def drop_connections(self):
+        for host in self.labs:
+            sh("ssh", "-F", "/dev/null", "-S", f"{self._place}/{host}.ssh", "-O", "exit", "127.0.0.1")
+
+
+@pytest.fixture
+def fleet(fleet_engines, ansible, sockets):
+    labs = {host: Lab(*pair) for host, pair in fleet_engines.items()}
+    with sshd(sockets) as reach:
+        yield Fleet(labs, ansible, sockets, reach)
+    for lab in labs.values():
+        lab.clear()
+
+
+def job(script, keywords=(), **params):
+    return task("run", keywords, image="fleet:local", steps=[{"name": "build", "shell": script}], **params)
+
+
+def test_a_build_fans_out_and_a_frozen_or_dead_engine_fails_only_its_own_host(fleet, tmp_path):
+    build = job(
+        "echo -n {{ inventory_hostname }} >f",
+        artifacts=["f"],
+        dest=f"{tmp_path}/out/{{{{ inventory_hostname }}}}",
+        api_timeout=8,
+    )
+    with fleet.labs["pipelined"].engine.frozen(), fleet.labs["become"].engine.dead():
+        run = fleet.play(build).wait(rc=2)
+    codes = {result["host"]: [failure["code"] for failure in result["failures"]] for result in run.results}
+    assert codes == {"plain": [], "pipelined": [124], "become": [0], "become_pipelined": []}
+    assert contents(tmp_path / "out") == {"plain/f": "plain", "become_pipelined/f": "become_pipelined"}
+    assert not [lab for lab in fleet.labs.values() if lab.left()]
+
+
+@pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "task timeout", "dropped connection"])
+def test_ending_the_task_early_leaves_nothing_on_any_host(fleet, ending):
+    run = fleet.play(job("{{ stubborn }}", {"timeout": 25} if ending == "task timeout" else {}))
+    for command in fleet.commands.values():
+        command.wait_until_running()
+    if ending == "dropped connection":
+        fleet.drop_connections()
+    elif ending != "task timeout":
+        getattr(run, ending)()
+    assert run.wait().rc != 0
+    for host, lab in fleet.labs.items():
+        wait_for(lambda lab=lab: not lab.left(), f"the teardown on {host}", 30)
+        assert fleet.commands[host].pids() == []
+
+
+def test_an_async_task_outlives_its_launcher_and_its_connection(fleet):
+    script = "echo started; until [ -e go ]; do sleep 0.2; done; echo finished"
+    launched = fleet.play(job(script, {"async": 200, "poll": 0}, name="box")).wait(rc=0)
+    fleet.drop_connections()
+    for lab in fleet.labs.values():
+        wait_for(
+            lambda lab=lab: not lab.run("exec", name="box", shell="ps | grep -q '[u]ntil' && sleep 1.5")["failed"],
+            "the step",
+        )
+        lab.run("exec", name="box", command="touch go")
+    jobs = {result["host"]: result["ansible_job_id"] for result in launched.results}
+    status = {"async_status": {"jid": "{{ jobs[inventory_hostname] }}"}, "vars": {"jobs": jobs}, "register": "job"}
+    results = fleet.play({**status, "until": "job is finished", "retries": 60, "delay": 1}).wait(rc=0).results
+    assert [result["steps"][0]["stdout"] for result in results] == ["started\nfinished"] * len(WAYS)

@@ -1,0 +1,10 @@
+from tests.support.trees import contents, plant
+
+
+def test_a_job_runs_under_gvisor_and_is_stopped_at_its_deadline(lab, tmp_path):
+    src = plant(tmp_path / "src", {"in": "carried "})
+    steps = "dmesg | grep -o gVisor | head -1 | cat in - >out", {"shell": "sleep 99", "timeout": 2}
+    params = lab.job(*steps, runtime="runsc", src=str(src), artifacts=["out"], dest=str(tmp_path / "dest"))
+    result = lab.fails("run", "Step 2 of 2", **params)
+    assert (result["rc"], result["steps"][1]["stopped"], result["verified"], lab.left()) == (124, True, True, [])
+    assert contents(tmp_path / "dest") == {"out": "carried gVisor\n"}
