@@ -2,23 +2,61 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 export LC_ALL := C.UTF-8
 
 # Most tests wait on an engine or a deadline, so more workers than cores pay.
-PYTEST = .venv/bin/pytest --numprocesses 3 --dist worksteal --quiet
+PYTEST = -m pytest --quiet --dist worksteal --numprocesses 3
+READY = @.venv/bin/python -m tests.support.ready
 
-.PHONY: demo test lint tools
+# What an engine, a Python or an SDK can change. The tests that start Ansible are marked `versions`.
+IN_PROCESS = tests/integration/test_exec.py tests/integration/test_transfer.py tests/integration/test_job.py
+LIFE_CYCLE = tests/conformance tests/integration/test_create.py tests/integration/test_pull.py
+
+.PHONY: demo test lint test-matrix test-podman test-tls test-gvisor test-oldest test-newest test-campaign bench tools
 
 demo:
 	@dev/venv .cache/venv-demo dev/requirements/base.txt
 	@exec .cache/venv-demo/bin/python -m dev.demo
 
 test: lint
-	@.venv/bin/python -m tests.support.ready engine test
-	$(PYTEST)
+	$(READY) engine test
+	.venv/bin/python $(PYTEST)
 
 lint: tools
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/ansible-lint --offline </dev/null 2>&1
+
+test-matrix: test-podman test-tls test-gvisor test-oldest test-newest
+
+test-podman: tools
+	$(READY) engine test matrix
+	.venv/bin/python $(PYTEST) --engine podman -k 'not fake' $(IN_PROCESS) $(LIFE_CYCLE) tests/integration/test_concurrency.py
+
+test-tls: tools
+	$(READY) engine test
+	.venv/bin/python $(PYTEST) --engine tls $(IN_PROCESS) tests/matrix/test_tls.py
+
+test-gvisor: tools
+	$(READY) engine matrix
+	.venv/bin/python -m pytest --quiet tests/matrix/test_gvisor.py
+
+test-oldest: tools
+	$(READY) engine test
+	@python=$$(dev/python 3.12 3.10 3.11) && dev/venv .cache/venv-oldest-controller dev/requirements/oldest-controller.txt "$$python"
+	@python=$$(dev/python 3.9) && dev/venv .cache/venv-oldest-host dev/requirements/oldest-host.txt "$$python"
+	.cache/venv-oldest-host/bin/python $(PYTEST) --ansible-bin .cache/venv-oldest-controller/bin -m versions
+
+test-newest: tools
+	$(READY) engine test
+	@python=$$(dev/python 3.13) && dev/venv .cache/venv-newest dev/requirements/newest.txt "$$python"
+	.cache/venv-newest/bin/python $(PYTEST) -m versions
+
+test-campaign: tools
+	$(READY) engine test
+	.venv/bin/python $(PYTEST) --numprocesses 6 tests/campaign
+
+bench:
+	@dev/venv .cache/venv-bench dev/requirements/bench.txt
+	@exec .cache/venv-bench/bin/python -m dev.bench $(ROWS)
 
 tools:
 	@dev/venv .venv dev/requirements/test.txt

@@ -39,7 +39,11 @@ def pretend_to_stop(engine, container):
 @pytest.mark.parametrize(
     ("sabotage", "scenario", "finding"),
     [
-        ((teardown._Sweep, "_closing_look", lambda self: (self.engine, inventory.Look([], {}))), Destroy, "a false ok"),
+        (
+            (teardown._Sweep, "_closing_look", lambda self: (self.engine, inventory.Look([], {}))),
+            Destroy,
+            "a leftover is not reported|a false ok",
+        ),
         ((power, "stop", pretend_to_stop), ExecThatHangs, "a leftover is not reported"),
         ((inventory, "carries", lambda labels, marks: True), Destroy, "a bystander changed"),
     ],

@@ -290,6 +290,15 @@ def test_a_selector_removes_nothing_on_the_strength_of_half_a_look(lab, proxy):
     assert lab.left() == ["box", "vol"]
 
 
+@pytest.mark.parametrize(("kind", "left"), [("containers", 3), ("volumes", 1)])
+def test_what_a_failed_first_listing_hid_is_in_remaining(lab, proxy, kind, left):
+    lab.sandbox(expires_in=-5, volumes=["/data"], start=False)
+    lab.objects()
+    proxy.on(LISTINGS[kind], faults.refuse(500), times=1)
+    assert names(lab.fails("prune", expired=True)["remaining"]) == sorted(name for _, name in lab.objects())
+    assert len(lab.left()) == left
+
+
 def test_selectors_combine_and_pick_whole_sandboxes(lab):
     for name, expires_in, job in (("both", -5, "4"), ("live", 600, "4"), ("other", -5, "5")):
         lab.container(name, lab.labels(name, expires_in, job=job), start=False)

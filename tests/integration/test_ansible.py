@@ -16,18 +16,6 @@ pytestmark = pytest.mark.versions
 REPORT = {"changed", "failures", "failure_count", "remaining", "verified"}
 
 
-def module_pid(ansible):
-    """The module that this test's Ansible runs. Its watchdog is a child with the same command line."""
-    table = {pid: (parent, words) for pid, parent, words in processes()}
-    ours = {
-        pid
-        for pid, (_, words) in table.items()
-        if words.startswith(ansible.python) and str(ansible.directory) in words and "AnsiballZ_" in words
-    }
-    (pid,) = [pid for pid in ours if table[pid][0] not in ours]
-    return pid
-
-
 def test_a_play_runs_a_command_stops_a_hung_one_and_destroys_the_sandbox(lab, ansible, stubborn):
     lab.sandbox()
     run = ansible.play(
@@ -113,7 +101,7 @@ def test_a_killed_modules_watchdog_stops_the_command_and_goes_away(lab, ansible,
     lab.sandbox()
     run = ansible.adhoc("exec", name="box", shell=stubborn.shell)
     stubborn.wait_until_running()
-    pid = module_pid(ansible)
+    pid = ansible.module_pid()
     (watchdog,) = children(pid)
     held = {os.readlink(link) for link in Path(f"/proc/{watchdog}/fd").iterdir()}
     assert [name.partition(":")[0] for name in sorted(held)] == ["/dev/null", "socket"]
@@ -137,7 +125,7 @@ def test_a_second_signal_does_not_abort_the_stop(lab, proxy, ansible, stubborn, 
     proxy.on("POST /containers/.*/stop", faults.before(lambda: os.kill(pid, number)))
     run = ansible.adhoc("exec", name="box", shell=stubborn.shell)
     stubborn.wait_until_running()
-    pid = module_pid(ansible)
+    pid = ansible.module_pid()
     os.kill(pid, number)
     result = run.wait(rc=2).result
     assert (result["rc"], result["cancelled"], result["stopped"], result["timed_out"]) == (130, True, True, False)
@@ -151,7 +139,7 @@ def test_a_signal_interrupts_whichever_call_hangs(lab, proxy, ansible, call, ski
     rule = proxy.on(call, faults.hang, skip=skip, times=1)
     run = ansible.adhoc("destroy", name="box", api_timeout="1h", timeout="1h")
     wait_for(lambda: rule.hits, "the call")
-    os.kill(module_pid(ansible), signal.SIGTERM)
+    os.kill(ansible.module_pid(), signal.SIGTERM)
     result = run.wait(rc=2).result
     assert (result["cancelled"], result["verified"]) == (True, call != "GET /version")
     if result["verified"]:

@@ -1,8 +1,11 @@
 """sandbox_create and sandbox_info on a real engine."""
 
+import os
 import re
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -121,7 +124,7 @@ def test_other_settings_are_named_and_replaced_only_on_request(lab, make_image):
     assert "hunter" not in result["msg"]
     assert "memory: 1GiB\n" in lab.create(check_mode=True, recreate=True, **other)["diff"]["after"]
     assert lab.objects().keys() == before
-    assert lab.create(recreate=True, **other)["changed"]
+    assert "keep their owner" in lab.create(recreate=True, **other)["warnings"][0]
     assert lab.sh("cat f; echo ${TOKEN-unset}") == "kept\nunset"
     lab.create(recreate=True)
     assert lab.objects().keys() == before
@@ -154,12 +157,44 @@ def test_creates_of_one_name_at_once_give_one_sandbox(lab, network):
     lab.sh("touch works")
 
 
-def test_a_loser_with_other_settings_leaves_the_winner_the_volume_that_it_made(lab, proxy):
+@pytest.mark.parametrize("recreate", [False, True])
+def test_a_loser_with_other_settings_leaves_the_winner_all_that_it_uses(lab, proxy, recreate):
     proxy.on("POST /containers/create", faults.before(lambda: lab.create(**lab.engine.options)), times=1)
-    result = lab.fails("create", "pids is 512", name="box", image=lab.image, pids=99, network="bridge")
+    result = lab.fails(
+        "create", "pids is 512", name="box", image=lab.image, pids=99, network="bridge", recreate=recreate
+    )
     assert (result["remaining"], result["verified"]) == ([], True)
     assert sorted(kind for kind, _ in lab.objects()) == ["container", "volume"]
     lab.sh("touch works")
+
+
+def test_if_the_winner_fails_too_the_loser_takes_back_the_volume_that_it_made(lab, proxy):
+    rival = lab.labels("box", **{f"{lab.prefix}.instance": "rival"})
+    host = lab.client.create_host_config(binds=[f"{lab.prefix}_box_workspace:/work"])
+    name = f"{lab.prefix}_box"
+    arrive = partial(lab.client.create_container, lab.image, ["true"], name=name, labels=rival, host_config=host)
+    proxy.on("POST /containers/create", faults.before(arrive))
+    proxy.on("GET /containers/json", faults.before(lambda: lab.client.remove_container(name)), skip=3, times=1)
+    lab.fails("create", name="box", image=lab.image)
+    assert lab.left() == []
+
+
+def test_a_failed_create_stops_again_the_sandbox_that_it_woke(lab, proxy):
+    container = lab.create()["sandbox"]["containers"][0]["id"]
+    lab.client.stop(container, timeout=0)
+    proxy.on(START, faults.drop_after)
+    assert lab.fails("create", name="box", image=lab.image)["verified"]
+    assert lab.state(container) == "exited"
+
+
+def test_a_killed_create_is_taken_back_by_its_watchdog(lab, proxy, ansible):
+    rule = proxy.on(START, faults.hang)
+    run = ansible.adhoc("create", name="box", image=lab.image)
+    wait_for(lambda: rule.hits, "the start")
+    assert len(lab.left()) == 2
+    os.kill(ansible.module_pid(), signal.SIGKILL)
+    run.wait(rc=2)
+    wait_for(lambda: lab.left() == [], "the rollback")
 
 
 def test_an_outsiders_volume_or_container_of_the_same_name_is_left_alone(lab):

@@ -2,12 +2,14 @@
 
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 
 from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
 from tests.support import proxy as faults
-from tests.support.machine import sh
+from tests.support.machine import ROOT, sh, wait_for
 from tests.support.trees import contents, plant, snapshot
 
 GET = r"GET /containers/\w+/archive"
@@ -114,7 +116,7 @@ def test_both_merge_and_neither_replaces_a_directory_with_a_file(lab, dest, tmp_
     [
         ("/tmp", "tmpfs"),
         ("/dev/shm/x", "tmpfs"),
-        ("link/x", "tmpfs"),
+        ("link/x", "outside the workspace"),
         ("/etc/", "read-only"),
         ("file/x", "not a directory"),
     ],
@@ -153,6 +155,10 @@ def test_a_src_that_is_a_link_is_followed_only_within_the_workspace(lab, tmp_pat
         ("truncate -s 10G out/sparse", {}, "max_size"),
         ("touch out/b out/c", {"max_files": 2}, "max_files"),
         ("true", {"src": "missing"}, "does not exist"),
+        ("ln -s /dev v", {"src": "v/shm/"}, "outside the workspace"),
+        ("mkfifo pipe", {"src": "pipe"}, "not a plain file"),
+        ("true", {"src": "out/a/x"}, "not a directory"),
+        ("true", {"src": "/"}, "whole file system"),
         ("touch /tmp/f", {"src": "/tmp/"}, "tmpfs"),
     ],
 )
@@ -196,8 +202,46 @@ def test_a_full_disk_leaves_dest_as_it_was(lab, tmp_path):
         sh("umount", tmp_path)
 
 
+def test_a_fetch_leaves_alone_a_file_that_differs_only_in_what_it_cannot_carry(lab, dest):
+    os.utime(dest / "mine", (0, 1e9 + 0.7))
+    (dest / "mine").chmod(0o664)
+    os.utime(dest / "out/a", (0, 2**34))
+    lab.ok("copy", name="box", src=f"{dest}/")
+    assert not lab.ok("fetch", name="box", src="mine", dest=str(dest))["changed"]
+    assert (dest / "mine").stat().st_mtime == 1e9 + 0.7
+
+
+def test_a_file_is_fetched_neither_through_a_link_nor_over_a_special_file(lab, dest):
+    lab.sh("echo new >a")
+    plant(dest, {"report": ("link", "out")})
+    os.mkfifo(dest / "pipe")
+    before = snapshot(dest)
+    lab.fails("fetch", "end dest with a slash", name="box", src="a", dest=f"{dest}/report")
+    lab.fails("fetch", "special file", name="box", src="a", dest=f"{dest}/pipe")
+    lab.fails("fetch", "too long", name="box", src="a", dest=f"{dest}/new/{'n' * 300}/")
+    assert snapshot(dest) == before
+
+
+@pytest.mark.parametrize("renames", [1, 2, 3])
+def test_a_fetch_that_is_killed_while_it_merges_is_undone_by_its_watchdog(lab, dest, renames):
+    lab.sh("mkdir out; echo new | tee mine out/a")
+    before = snapshot(dest.parent)
+    script = f"""if True:
+        import itertools, os, sys
+        from tests.support.lab import run_module
+        count, me = itertools.count(), os.getpid()
+        due = lambda event: event == "os.rename" and os.getpid() == me and next(count) == {renames}
+        sys.addaudithook(lambda event, _: due(event) and os.kill(me, 9))
+        run_module("fetch", {{**{lab.options}, "name": "box", "src": "./", "dest": "{dest}"}})
+    """
+    environment = {**os.environ, "PYTHONPATH": f"{ROOT}:{ROOT}/.collections", "PYTHONDONTWRITEBYTECODE": "1"}
+    assert subprocess.run([sys.executable, "-c", script], env=environment, check=False).returncode == -9
+    wait_for(lambda: sorted(os.listdir(dest)) == ["mine", "out"] and snapshot(dest.parent) == before, "the undo")
+
+
 def test_check_mode_moves_nothing(lab, dest):
     before = snapshot(dest)
     assert lab.ok("copy", name="box", src=str(dest), check_mode=True)["changed"]
+    lab.fails("copy", "tmpfs", name="box", src=str(dest), dest="/tmp", check_mode=True)
     assert lab.ok("fetch", name="box", src="/etc", dest=str(dest), check_mode=True)["changed"]
     assert (lab.sh("ls"), snapshot(dest)) == ("", before)

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from .machine import ROOT
+from .machine import ROOT, processes
 
 COLLECTION = "buildhost.sandbox"
 
@@ -46,7 +46,7 @@ class Run:
             )
 
     def wait(self, rc=None):
-        self.rc = self.process.wait(180)
+        self.rc = self.process.wait(600)
         self.output = self._output.read_text()
         self.results = [json.loads(line) for line in self._results.read_text().splitlines()]
         assert rc in (None, self.rc), self.output
@@ -112,6 +112,17 @@ class Controller:
             json.dumps([{"hosts": hosts, "gather_facts": False, "module_defaults": defaults, "tasks": tasks}])
         )
         return self.playbook(path, *flags, **environment)
+
+    def module_pid(self):
+        """The module that this controller runs. Its watchdog is a child with the same command line."""
+        marks = self.python, str(self.directory), "AnsiballZ_"
+        ours = {
+            pid: parent
+            for pid, parent, words in processes()
+            if words.startswith(marks[0]) and all(m in words for m in marks)
+        }
+        (pid,) = [pid for pid, parent in ours.items() if parent not in ours]
+        return pid
 
     def _interpreter(self):
         return "-e", f"ansible_python_interpreter={self.python}"

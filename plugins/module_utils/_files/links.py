@@ -33,7 +33,7 @@ def drop_escaping_links(staged: str, dest: str, tally: Tally, check: Callable[[]
                 os.unlink(entry)
                 os.utime(directory, ns=(before.st_atime_ns, before.st_mtime_ns))
                 tally.files -= 1
-                tally.refuse("/".join([*parts, entry.name]), "a link that leads outside dest, or could come to")
+                tally.refuse("/".join([*parts, entry.name]), "a link that is not certain to stay inside dest")
 
     visit([])
 

@@ -18,6 +18,7 @@ from .._values.text import quoted
 from .._values.units import MIB
 from .._values.workspace import DEEPEST
 
+_LATEST_NS = 2**33 * 10**9  # The engines cannot set a time after the year 2262.
 _END = bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -89,12 +90,12 @@ class Packer:
         if not contents:
             yield from self._entry(src, name, info)
         if stat.S_ISDIR(info.st_mode):
-            yield from self._tree(src, f"{name}/" if name else "", "")
+            yield from self._tree(src.rstrip("/"), f"{name}/" if name else "", "")
 
     def _tree(self, directory: str, prefix: str, relative: str) -> Iterator[bytes]:
         if relative.count("/") > DEEPEST:
             raise SandboxError(f"src is more than {DEEPEST} directories deep at {quoted(relative)}.")
-        for name in sorted(os.listdir(directory)):
+        for name in sorted(os.listdir(f"{directory}/")):
             path = f"{directory}/{name}"
             info = os.lstat(path)
             is_dir = stat.S_ISDIR(info.st_mode)
@@ -105,6 +106,7 @@ class Packer:
 
     def _entry(self, path: str, name: str, info: os.stat_result) -> Iterator[bytes]:
         kind, size, link = tarfile.REGTYPE, 0, ""
+        mtime_ns = min(max(info.st_mtime_ns, 0), _LATEST_NS)
         if stat.S_ISDIR(info.st_mode):
             kind = tarfile.DIRTYPE
         elif stat.S_ISLNK(info.st_mode):
@@ -116,12 +118,12 @@ class Packer:
             kind, link = tarfile.LNKTYPE, first
         else:
             size = info.st_size
-            if self.newest is None or info.st_mtime >= self.newest.mtime:
-                self.newest = Sent(name, size, info.st_mtime)
+            if self.newest is None or mtime_ns / 1e9 >= self.newest.mtime:
+                self.newest = Sent(name, size, mtime_ns / 1e9)
         self.last = name
         self.files += kind != tarfile.DIRTYPE
         self.bytes += size
-        yield _header(name, kind, stat.S_IMODE(info.st_mode), info.st_mtime_ns, *self._owner, size, link)
+        yield _header(name, kind, stat.S_IMODE(info.st_mode), mtime_ns, *self._owner, size, link)
         if size:
             yield from _content(path, size)
 
@@ -150,7 +152,7 @@ def _header(
 ) -> bytes:
     member = tarfile.TarInfo(name)
     member.type, member.mode, member.uid, member.gid, member.size, member.linkname = kind, mode, uid, gid, size, link
-    seconds, fraction = divmod(max(mtime_ns, 0), 10**9)
+    seconds, fraction = divmod(mtime_ns, 10**9)
     member.mtime = seconds
     if fraction:  # make compares times to the nanosecond.
         member.pax_headers = {"mtime": f"{seconds}.{fraction:09d}"}

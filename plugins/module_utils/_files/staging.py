@@ -5,11 +5,13 @@
 from __future__ import annotations
 
 import filecmp
+import json
 import os
 import shutil
 import stat
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TextIO
 
 from .._values.errors import BadInput, SandboxError
 from .._values.text import quoted
@@ -29,14 +31,19 @@ def missing_directories(directory: str) -> list[str]:
 
 
 class Staging:
+    """All that `close` needs is on disk, so the watchdog can call it after the module has been killed."""
+
     def __init__(self, dest: str) -> None:
         self.dest = os.path.realpath(dest)
         self.changed = False
+        self.displaced: list[str] = []  # Files and links that have given way to a directory.
         self._missing = missing_directories(self.dest)
-        self._home = f"{self.dest}/.sandbox-fetch-{os.urandom(6).hex()}"
-        self.tree = f"{self._home}/new"
         self._nearest = os.path.dirname(self._missing[-1]) if self._missing else self.dest
-        self._before = os.stat(self._nearest)
+        self._times = _times(self._nearest)
+        self._home = f"{self.dest}/.sandbox-fetch-{os.urandom(6).hex()}"
+        self._journal = f"{self._home}/journal"  # One line a move, written ahead. It exists until the merge is whole.
+        self._moves = 0
+        self.tree = f"{self._home}/new"
 
     def open(self) -> None:
         os.makedirs(self.dest, exist_ok=True)
@@ -44,62 +51,72 @@ class Staging:
         os.mkdir(self.tree)
 
     def merge(self, check: Callable[[], None]) -> None:
-        moves: list[tuple[str, bool]] = []  # The path under dest, and whether it displaced something.
-        times: dict[str, os.stat_result] = {}
-        try:
-            self._merge("", moves, times, check)
-        except BaseException:
-            for number, (path, displaced) in reversed(list(enumerate(moves))):
-                if not os.path.lexists(self.tree + path):
-                    os.rename(self.dest + path, self.tree + path)
-                if displaced and os.path.lexists(f"{self._home}/{number}"):
-                    os.rename(f"{self._home}/{number}", self.dest + path)
-            for path, before in times.items():
-                _restore_times(self.dest + path, before)
-            raise
-        self.changed = bool(moves or self._missing)
+        with open(self._journal, "w", buffering=1) as journal:
+            self._merge("", journal, check)
+        os.unlink(self._journal)
+        self.changed = bool(self._moves or self._missing)
 
-    def _merge(
-        self, directory: str, moves: list[tuple[str, bool]], times: dict[str, os.stat_result], check: Callable[[], None]
-    ) -> None:
-        times[directory] = os.stat(self.dest + directory)
+    def _merge(self, directory: str, journal: TextIO, check: Callable[[], None]) -> None:
+        times = _times(self.dest + directory)
         for name in sorted(os.listdir(self.tree + directory)):
             check()
             path = f"{directory}/{name}"
             source, target = self.tree + path, self.dest + path
             new = os.lstat(source)
             old = os.lstat(target) if os.path.lexists(target) else None
-            if old and stat.S_ISDIR(old.st_mode):
-                if not stat.S_ISDIR(new.st_mode):
-                    raise SandboxError(
-                        f"{quoted(target)} is a directory, and a fetch does not replace one with a file."
-                    )
-                self._merge(path, moves, times, check)
+            if old and stat.S_ISDIR(old.st_mode) and stat.S_ISDIR(new.st_mode):
+                self._merge(path, journal, check)
+            elif old and not (stat.S_ISREG(old.st_mode) or stat.S_ISLNK(old.st_mode)):
+                kind = "a directory" if stat.S_ISDIR(old.st_mode) else "a special file"
+                raise SandboxError(f"{quoted(target)} is {kind}, which a fetch does not replace.")
             elif not (old and _same(source, new, target, old)):
-                moves.append((path, old is not None))
+                journal.write(json.dumps([path, times]) + "\n")
                 if old:  # A link is replaced like a file, never written through.
-                    os.rename(target, f"{self._home}/{len(moves) - 1}")
+                    os.rename(target, f"{self._home}/{self._moves}")
+                    self.displaced += [target] if stat.S_ISDIR(new.st_mode) else []
+                self._moves += 1
                 os.rename(source, target)
 
     def close(self) -> None:
+        """Undoes a merge that is not whole. If that fails, the displaced files are left where they are."""
+        if os.path.exists(self._journal):
+            self._undo()
         if os.path.lexists(self._home):
             shutil.rmtree(self._home)
         if not self.changed:
-            with suppress(OSError):  # Someone else has put something there meanwhile.
-                for directory in self._missing:
+            for directory in self._missing:
+                with suppress(OSError):  # It was never made, or someone has put something there meanwhile.
                     os.rmdir(directory)
-            _restore_times(self._nearest, self._before)
+            _restore(self._nearest, self._times)
+
+    def _undo(self) -> None:
+        with open(self._journal) as journal:
+            for number, line in enumerate(journal):  # No move is inside another, so the order is free.
+                if line.endswith("\n"):
+                    path, times = json.loads(line)
+                    if not os.path.lexists(self.tree + path):
+                        os.rename(self.dest + path, self.tree + path)
+                    if os.path.lexists(f"{self._home}/{number}"):
+                        os.rename(f"{self._home}/{number}", self.dest + path)
+                    _restore(os.path.dirname(self.dest + path), times)
+        os.unlink(self._journal)
 
 
 def _same(source: str, new: os.stat_result, target: str, old: os.stat_result) -> bool:
-    if new.st_mode != old.st_mode:
+    """What a fetch cannot carry is no difference: a fraction of a second, or write access for others."""
+    if new.st_mode & ~0o022 != old.st_mode & ~0o022:
         return False
     if stat.S_ISLNK(new.st_mode):
         return os.readlink(source) == os.readlink(target)
-    alike = (new.st_size, new.st_mtime_ns, new.st_nlink) == (old.st_size, old.st_mtime_ns, old.st_nlink)
+    alike = (new.st_size, int(new.st_mtime)) == (old.st_size, int(old.st_mtime)) and new.st_nlink <= old.st_nlink
     return alike and filecmp.cmp(source, target, shallow=False)
 
 
-def _restore_times(path: str, before: os.stat_result) -> None:
+def _times(path: str) -> tuple[int, int]:
+    info = os.stat(path)
+    return info.st_atime_ns, info.st_mtime_ns
+
+
+def _restore(path: str, times: tuple[int, int]) -> None:
     with suppress(PermissionError):  # Only its owner may.
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        os.utime(path, ns=(times[0], times[1]))

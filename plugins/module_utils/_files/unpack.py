@@ -89,7 +89,7 @@ class Unpacker:
             parts = self._parts(member.name)
             shown = "/".join(parts)
             if len(parts) == len(self._place) and not (member.isdir() if self._is_dir else member.isreg()):
-                raise _Refusal("not the plain file or directory that was asked for")
+                raise SandboxError(f"{quoted(member.name)} is not a plain file or directory, and cannot be fetched.")
             if parts:
                 self._write(archive, member, parts)
         except _Refusal as refusal:

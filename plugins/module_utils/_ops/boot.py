@@ -19,17 +19,14 @@ from .users import account
 _POLL = 0.01
 
 
-def needs_boot(container: Container, plan: Blueprint) -> bool:
-    return not container.alive or bool(container.networks and not plan.bridge)
-
-
 def boot(engine: Engine, container: Container, plan: Blueprint, report: Report) -> None:
     """Each step may be repeated, so one create can finish what another has begun."""
-    report.changed = True
     if container.networks and not plan.bridge:
+        report.changed = True
         power.cut_network(engine, container)
     if container.alive:
         return
+    report.changed = True
     if container.state in ("created", "configured", "initialized"):
         _prepare_workspace(engine, container, plan.user)
     engine.start(container.thing())

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import os
 import posixpath
-from typing import NamedTuple
 
 from .._files.pack import Exclude, Packer
 from .._runner.engine import Engine
@@ -15,20 +14,10 @@ from .._values.labels import Labels
 from .._values.objects import Container, PathInfo
 from .._values.report import Report
 from .._values.text import quoted
-from .._values.workspace import WORK, absolute, means_contents, parts_below, reachable_mount
+from .._values.workspace import WORK, absolute, means_contents
 from .inventory import the_container
+from .paths import Place, locate
 from .users import account
-
-_MOST_LINKS = 16
-
-
-class _Place(NamedTuple):
-    """A path in the sandbox with no link in it."""
-
-    mount: str
-    parts: list[str]  # Below the mount.
-    existing: int  # How many of the parts are there.
-    is_dir: bool
 
 
 def blank() -> Report:
@@ -49,17 +38,21 @@ def copy(engine: Engine, labels: Labels, name: str, src: str, dest: str, exclude
     with report.catching():
         check_source(src)
         container = the_container(engine, labels, name, report, check_mode)
-        if container:
+        if container and check_mode:
+            _destination(engine, container, dest)
+        elif container:
             copy_into(engine, labels, container, src, dest, exclude, report)
+    if report.changed and report.failed and not check_mode:
+        report.problems.append("The copy did not finish, but a part of it may have arrived.")
     return report
 
 
 def copy_into(
     engine: Engine, labels: Labels, container: Container, src: str, dest: str, exclude: Exclude, report: Report
 ) -> None:
-    place = _locate(engine, container, absolute(dest))
+    place = _destination(engine, container, dest)
     into = place.is_dir or os.path.isdir(src) or means_contents(dest)
-    if into and place.existing == len(place.parts) and not place.is_dir:
+    if into and place.exists and not place.is_dir:
         raise Unfit(f"dest {quoted(absolute(dest))} is not a directory in the sandbox.")
     contents = os.path.isdir(src) and means_contents(src)
     parts = [*place.parts, os.path.basename(src)] if into and not contents else place.parts
@@ -69,9 +62,9 @@ def copy_into(
     packer = Packer(owner.uid, owner.gid, exclude)
     report.changed = True
     engine.put_archive(
-        container.thing(), place.mount, packer.chunks(src, "/".join(parts), new_directories, contents=contents)
+        container.thing(), place.mount.path, packer.chunks(src, "/".join(parts), new_directories, contents=contents)
     )
-    _look_again(engine.next_phase(), container, place.mount, packer)
+    _look_again(engine.next_phase(), container, place.mount.path, packer)
     report.values.update(files=packer.files, bytes=packer.bytes)
     report.verified = True
     if packer.left_out:
@@ -80,27 +73,11 @@ def copy_into(
         )
 
 
-def _locate(engine: Engine, container: Container, path: str, links: int = 0) -> _Place:
-    mount = reachable_mount(container, path)
-    if not mount.writable:
-        raise Unfit(f"{quoted(path)} is on a read-only file system of the sandbox. Use a path under {WORK}.")
-    parts = parts_below(path, mount.path)
-    is_dir = True
-    for depth in range(len(parts)):
-        here = posixpath.join(mount.path, *parts[: depth + 1])
-        if not is_dir:
-            raise Unfit(f"{quoted(posixpath.dirname(here))} is not a directory in the sandbox.")
-        info = engine.stat(container.thing(), here)
-        if info is None:
-            return _Place(mount.path, parts, depth, False)
-        if info.link_target is not None:
-            if links == _MOST_LINKS:
-                raise Unfit(f"{quoted(here)} leads through too many links.")
-            return _locate(
-                engine, container, absolute(posixpath.join(info.link_target, *parts[depth + 1 :])), links + 1
-            )
-        is_dir = info.is_dir
-    return _Place(mount.path, parts, len(parts), is_dir)
+def _destination(engine: Engine, container: Container, dest: str) -> Place:
+    place = locate(engine, container, dest)
+    if not place.mount.writable:
+        raise Unfit(f"{quoted(place.path)} is on a read-only file system of the sandbox. Use a path under {WORK}.")
+    return place
 
 
 def _look_again(engine: Engine, container: Container, mount: str, packer: Packer) -> None:
@@ -118,7 +95,10 @@ def _look_again(engine: Engine, container: Container, mount: str, packer: Packer
         arrived(packer.last)
     if sent := packer.newest:
         info = arrived(sent.name)
-        if info.size != sent.size or abs((info.mtime or 0) - max(sent.mtime, 0)) >= 1:
+        if info.size != sent.size or abs((info.mtime or 0) - sent.mtime) >= 1:
             raise Untrue(
-                "put-archive", container.name, 200, f"the engine said that {sent.name} was copied, but it differs"
+                "put-archive",
+                container.name,
+                200,
+                f"the engine said that {sent.name} was copied, but its size or time differs",
             )

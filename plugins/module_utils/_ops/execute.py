@@ -75,7 +75,7 @@ def execute(
     report = blank()
     with report.catching():
         container = the_container(engine, labels, name, report, check_mode)
-        if container:
+        if container and not check_mode:
             run_in(engine, labels, container, command, report, restart=restart)
             if report.values["rc"] in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
                 report.problems += quote_output(report, 2, [*command.secrets(), *_private(container.env)])

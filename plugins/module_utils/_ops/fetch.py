@@ -9,26 +9,21 @@ import os
 import posixpath
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from .._files.archive import Archive
 from .._files.links import drop_escaping_links
 from .._files.staging import Staging, missing_directories
 from .._files.unpack import Limits, Tally, Unpacker
 from .._runner.engine import Engine
-from .._values.errors import SandboxError, Unfit
+from .._values.errors import BadInput, SandboxError, Unfit
 from .._values.labels import Labels
 from .._values.objects import Container
 from .._values.report import Report
 from .._values.text import quoted
-from .._values.workspace import WORK, absolute, is_under, means_contents, reachable_mount
+from .._values.workspace import absolute, means_contents
 from .inventory import the_container
+from .paths import Place, locate
 from .watchdog import watchdog
-
-
-class Source(NamedTuple):
-    path: str
-    is_dir: bool
 
 
 def blank() -> Report:
@@ -38,44 +33,41 @@ def blank() -> Report:
 def fetch(engine: Engine, labels: Labels, name: str, src: str, dest: str, limits: Limits, check_mode: bool) -> Report:
     report = blank()
     with report.catching():
+        if absolute(src) == "/":
+            raise BadInput("src cannot be the sandbox's whole file system. Its working directory is '.'.")
         target = os.path.abspath(dest)
-        into = means_contents(dest) or os.path.isdir(target)
-        missing_directories(target if into else os.path.dirname(target))
+        missing_directories(target if means_contents(dest) or os.path.isdir(target) else os.path.dirname(target))
         container = the_container(engine, labels, name, report, check_mode)
-        if container:
-            source = find_source(engine, container, src)
-            if source is None:
+        if container and not check_mode:
+            source = locate(engine, container, src)
+            if not source.exists:
                 raise Unfit(f"src {quoted(absolute(src))} does not exist in sandbox {name}.")
-            if means_contents(src) and not source.is_dir:
-                raise Unfit(f"src {quoted(src)} ends in a slash, but is not a directory.")
-            place = [] if means_contents(src) else [posixpath.basename(src)]
-            if not (into or source.is_dir):
-                target, *place = os.path.split(target)
             tally = Tally()
-            fetch_from(engine, container, source, target, place, limits, tally, report)
+            fetch_from(engine, container, source, *_landing(src, source, dest), limits, tally, report)
             note_tally(tally, report)
             report.verified = True
     return report
 
 
-def find_source(engine: Engine, container: Container, src: str) -> Source | None:
-    """A `src` that is a link is followed, as long as it stays in the workspace."""
-    path = absolute(src)
-    reachable_mount(container, path)
-    info = engine.stat(container.thing(), path)
-    if info and info.link_target and is_under(info.link_target, WORK):
-        path = absolute(info.link_target)
-        reachable_mount(container, path)
-        info = engine.stat(container.thing(), path)
-    if info and info.link_target:
-        raise Unfit(f"{quoted(path)} is a link to {quoted(info.link_target)}, outside the workspace, and is refused.")
-    return Source(path, info.is_dir) if info else None
+def _landing(src: str, source: Place, dest: str) -> tuple[str, list[str]]:
+    """The directory on the host that is written to, and the path that `src` gets in it."""
+    target = os.path.abspath(dest)
+    if means_contents(src):
+        if not source.is_dir:
+            raise Unfit(f"src {quoted(src)} ends in a slash, but is not a directory.")
+        return target, []
+    if not (source.is_dir or means_contents(dest)):
+        if not os.path.isdir(target):
+            return os.path.dirname(target), [os.path.basename(target)]
+        if os.path.islink(target):  # An earlier fetch may have put it there.
+            raise Unfit(f"dest {quoted(dest)} is a link to a directory. To fetch into that, end dest with a slash.")
+    return target, [posixpath.basename(absolute(src))]
 
 
 def fetch_from(
     engine: Engine,
     container: Container,
-    source: Source,
+    source: Place,
     dest: str,
     place: Sequence[str],
     limits: Limits,
@@ -87,7 +79,9 @@ def fetch_from(
     check = partial(engine.check, "get-archive", source.path)
 
     def on_host(error: OSError) -> SandboxError:
-        return SandboxError(f"{quoted(dest)} cannot be written: {error.strerror}.")
+        paths = [str(path) for path in (error.filename, error.filename2) if str(path).startswith(staging.dest)]
+        culprit = next((path for path in paths if "/.sandbox-fetch-" not in path), dest)
+        return SandboxError(f"{quoted(culprit)} cannot be written: {error.strerror}.")
 
     def read(stream: io.BufferedReader) -> None:
         unpacker = Unpacker(staging.tree, posixpath.basename(source.path), source.is_dir, place, limits, tally)
@@ -104,6 +98,7 @@ def fetch_from(
                 drop_escaping_links(staging.tree, staging.dest, tally, check)
                 staging.merge(check)
                 report.changed |= staging.changed
+                report.warnings += [f"A directory has replaced {quoted(path)}." for path in staging.displaced[:25]]
             finally:
                 staging.close()
     except OSError as error:

@@ -90,13 +90,12 @@ def sole_container(engine: Engine, name: str, found: list[Thing]) -> Container |
 
 
 def the_container(engine: Engine, labels: Labels, name: str, report: Report, check_mode: bool) -> Container | None:
-    """None in check mode, which predicts a change: an earlier task may only have pretended to make the sandbox."""
+    """Check mode predicts a change, and may get None: an earlier task may only have pretended to make the sandbox."""
     engine.connect()
     container = sole_container(engine, name, marked(engine, CONTAINER, labels.marks(name)))
     if check_mode:
         report.changed = report.verified = True
         report.warnings += [] if container else [f"Sandbox {name} does not exist yet."]
-        return None
-    if container is None:
+    elif container is None:
         raise Unfit(f"No such sandbox: {name}. No container has the labels {labels.prefix}=1 and {labels.id}={name}.")
     return container

@@ -23,6 +23,7 @@ from .copy import check_source, copy_into
 from .create import Creation
 from .diagnosis import quote_output
 from .inventory import look
+from .paths import locate
 from .watchdog import watchdog
 
 AFTERWARDS = 600  # What the fetch gets, and the teardown too.
@@ -70,7 +71,7 @@ def run_job(engine: Engine, labels: Labels, job: Job, check_mode: bool) -> Repor
         if check_mode:
             creation.predict()
         else:
-            with watchdog(creation.rescue, longest_life(engine.deadline.seconds, engine.api_timeout)):
+            with watchdog(creation.ledger.rescue, longest_life(engine.deadline.seconds, engine.api_timeout)):
                 _Run(engine, labels, job, report).to_the_end(creation)
     report.diff = None
     if report.cancelled and not report.values["rc"]:
@@ -111,7 +112,7 @@ class _Run:
             and not report.cancelled
             and self._keep(container)
         ):
-            report.supersede(creation.take_back(AFTERWARDS))
+            creation.ledger.take_back(report, AFTERWARDS)
         with report.catching():  # One that came during the teardown.
             self.engine.heed_cancellation()
 
@@ -158,8 +159,8 @@ class _Run:
             if report.engine_silent or report.cancelled:
                 break
             with report.catching():
-                source = fetch.find_source(engine, container, artifact.path)
-                if source:
+                source = locate(engine, container, artifact.path)
+                if source.exists:
                     place = parts_below(artifact.path, REPO)
                     fetch.fetch_from(engine, container, source, job.dest, place, job.limits, tally, report)
                 elif not artifact.optional:

@@ -63,6 +63,8 @@ class _Sweep:
         self.targets = {thing.key: thing for thing in report.remaining}
         self.kept: dict[Key, Thing] = {}
         self.unseen = set(KINDS)  # Kinds for which the targets could not be chosen.
+        self.seen: list[Thing] = []
+        self.asked: set[Key] = set()  # Containers whose anonymous volumes have been sorted out.
         self.anonymous: set[str] = set()
         self.with_volumes: set[str] = set()
         self.untouchable: set[str] = set()  # Targets whose removal might take something that is not ours.
@@ -74,24 +76,26 @@ class _Sweep:
             return
         self.unseen = set(first.errors)
         self.targets = {key: known for key, known in self.targets.items() if known.kind in self.unseen}
+        self.seen = first.things
         self._take(self.scope.pick(first.things))
-        self._take_anonymous({thing.id for thing in first.things})
+        self._take_anonymous(self.engine)
 
     def _take(self, things: list[Thing]) -> None:
         for thing in things:
             (self.kept if self.keep_volume and thing.kind == VOLUME else self.targets)[thing.key] = thing
 
-    def _take_anonymous(self, labelled: set[str]) -> None:
+    def _take_anonymous(self, engine: Engine) -> None:
+        labelled = {thing.id for thing in self.seen}
+
         def sort_out(container: Thing) -> Anonymous | EngineError:
             try:
-                return anonymous_volumes(
-                    self.engine, self.scope.labels, container, container.generated_volumes() - labelled
-                )
+                return anonymous_volumes(engine, self.scope.labels, container, container.generated_volumes() - labelled)
             except EngineError as error:
                 return error
 
-        containers = [thing for thing in self.targets.values() if thing.kind == CONTAINER]
+        containers = [each for key, each in self.targets.items() if each.kind == CONTAINER and key not in self.asked]
         for container, found in zip(containers, in_parallel(sort_out, containers)):
+            self.asked.add(container.key)
             if isinstance(found, EngineError):  # The container is the only record of them, so it has to stay.
                 self.removal.outcomes[container.key] = found
                 self.untouchable.add(container.id)
@@ -100,7 +104,7 @@ class _Sweep:
                 self.with_volumes.add(container.id)
             self.untouchable |= found.unknown
             self.anonymous |= found.own | found.unknown
-        self._take(as_things(self.anonymous))
+            self._take(as_things(found.own | found.unknown))
 
     def remove(self) -> None:
         try:
@@ -137,9 +141,7 @@ class _Sweep:
         for key, thing in self.targets.items():
             self._explain(thing, there.get(key))
         if not closing.errors.keys() & self.scope.needs:
-            # What only this listing shows is a leftover too, unless it may have been born during a prune.
-            late = self.scope.pick(closing.things)
-            self._take([thing for thing in late if self.scope.open_ended or thing.kind in self.unseen])
+            self._take_latecomers(engine.cleanup_phase(), closing.things)
         self.report.remaining = list(self.targets.values())
         self.report.closing_look(list(closing.errors.values()), calls=len(KINDS))
         if CONTAINER not in closing.errors:
@@ -147,6 +149,19 @@ class _Sweep:
                 self.report.holders = holders(
                     engine, [each for each in self.report.remaining if each.kind != CONTAINER]
                 )
+
+    def _take_latecomers(self, engine: Engine, listed: list[Thing]) -> None:
+        """What only the closing listing shows is a leftover too, unless it may have been born during a prune."""
+        # A selector judges a sandbox with what has been removed from it, or its last volume would pass for a kept one.
+        self.seen = list({thing.key: thing for thing in (*self.seen, *listed)}.values())
+        fresh = {thing.key for thing in listed} - self.targets.keys()
+        late = [
+            thing
+            for thing in self.scope.pick(self.seen)
+            if thing.key in fresh and (self.scope.open_ended or thing.kind in self.unseen)
+        ]
+        self._take(late)
+        self._take_anonymous(engine)
 
     def _explain(self, target: Thing, listed: Thing | None) -> None:
         """For a target that is not known to be gone. It is not `listed` if the listing of its kind failed."""

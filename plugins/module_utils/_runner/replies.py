@@ -101,6 +101,10 @@ def container(reply: Any) -> Container:
         volumes_from=[identifier(each.lstrip("/").split(":")[0]) for each in host.get("VolumesFrom") or []],
         networks=frozenset(reply["NetworkSettings"].get("Networks") or {}) - {"none"},
         read_only=bool(host.get("ReadonlyRootfs")),
+        hardened=all(host.get(key) for key in ("ReadonlyRootfs", "CapDrop", "Init"))
+        and not (host.get("CapAdd") or host.get("Privileged"))
+        and any(option.startswith("no-new-privileges") for option in host.get("SecurityOpt") or []),
+        runtime=host.get("Runtime") or "",
         memory=host.get("Memory") or 0,
         memory_and_swap=host.get("MemorySwap") or 0,
         cpus=(host.get("NanoCpus") or 0) / 1e9 or (host.get("CpuQuota") or 0) / (host.get("CpuPeriod") or 100000),

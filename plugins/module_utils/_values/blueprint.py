@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What a sandbox is to be like, as a container's configuration and as a comparison with one that exists."""
+"""What a sandbox is to be like, and the container's configuration that makes it so."""
 
 from __future__ import annotations
 
@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 from . import lease
 from .labels import Labels
-from .objects import Container, Image
+from .objects import Image
 from .scalars import assignments
-from .text import one_line
-from .units import show_size
 from .workspace import HOME, REPO, WORK
 
 DEFAULT_CPUS = 2
@@ -31,15 +29,6 @@ class Blueprint(NamedTuple):
     env: dict[str, str]
     labels: dict[str, str]
     runtime: str | None
-
-
-class Difference(NamedTuple):
-    setting: str
-    now: str
-    wanted: str
-
-    def __str__(self) -> str:
-        return one_line(f"{self.setting} is {self.now}, not {self.wanted}")
 
 
 def container_name(labels: Labels, name: str) -> str:
@@ -88,35 +77,3 @@ def container_config(
             "LogConfig": {"Type": "json-file"},  # The keeper's one line has to be readable, whatever the default.
         },
     }
-
-
-def differences(plan: Blueprint, labels: Labels, container: Container, image: Image | None) -> list[Difference]:
-    """No value from env appears in the result."""
-    try:
-        stored = json.loads(container.labels[labels.settings])
-        env_names, label_names, runtime = set(stored["env"]), set(stored["labels"]), stored["runtime"]
-    except (ValueError, LookupError, TypeError):
-        return [Difference("its container", "made by hand", "by sandbox_create")]
-    pairs = {
-        "image": (container.image_id[:12], image.id[:12] if image else f"a new pull of {plan.image}"),
-        "network": ("bridge" if container.networks else "none", "bridge" if plan.bridge else None),
-        "memory": (show_size(container.memory), show_size(plan.memory)),
-        "cpus": (f"{container.cpus:g}", f"{plan.cpus or DEFAULT_CPUS:g}"),
-        "pids": (str(container.pids), str(plan.pids)),
-        "user": (container.labels.get(labels.user, ""), plan.user),
-        "runtime": (runtime or "the default", plan.runtime or "the default"),
-    }
-    found = [Difference(setting, now, wanted) for setting, (now, wanted) in pairs.items() if wanted not in (None, now)]
-    env = {**container.env, **lease.held_back(container.env)}
-    for key in sorted(env_names | plan.env.keys()):
-        now, wanted = env.get(key) if key in env_names else None, plan.env.get(key)
-        if now != wanted:
-            shown = "unset" if now is None else "set" if wanted is None else "another value"
-            found.append(Difference(f"env {key}", shown, "unset" if wanted is None else "the value given"))
-    for key in sorted(label_names | plan.labels.keys()):
-        now, wanted = container.labels.get(key) if key in label_names else None, plan.labels.get(key)
-        if now != wanted:
-            found.append(
-                Difference(f"labels {key}", "unset" if now is None else now, "unset" if wanted is None else wanted)
-            )
-    return found

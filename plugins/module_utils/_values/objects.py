@@ -65,6 +65,8 @@ class Container(NamedTuple):
     volumes_from: list[str]  # The containers whose volumes it was given.
     networks: frozenset[str]
     read_only: bool
+    hardened: bool
+    runtime: str
     memory: int
     memory_and_swap: int
     cpus: float

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 from ansible.plugins.callback import CallbackBase
 
@@ -10,6 +11,9 @@ class CallbackModule(CallbackBase):
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "aggregate"
     CALLBACK_NAME = "recorder"
+
+    def v2_playbook_on_task_start(self, task, is_conditional):
+        self._began = time.monotonic()
 
     def v2_runner_on_ok(self, result):
         self._record(result, failed=False)
@@ -21,5 +25,6 @@ class CallbackModule(CallbackBase):
         self._record(result, failed=True)
 
     def _record(self, result, failed):
+        more = {"failed": failed, "host": result._host.name, "seconds": time.monotonic() - self._began}
         with open(os.environ["RECORD_TO"], "a") as file:
-            print(json.dumps({**result._result, "failed": failed, "host": result._host.name}, default=str), file=file)
+            print(json.dumps({**result._result, **more}, default=str), file=file)

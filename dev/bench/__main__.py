@@ -1,0 +1,41 @@
+"""`make bench`, or `make bench ROWS="job prune"`. docs/performance.md has the method."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from tests.support import engines, machine
+from tests.support.ready import get_ready
+
+from . import growth, speed
+from .rig import Rig
+
+ROWS = {
+    "exec": speed.one_exec,
+    "output": speed.output,
+    "job": speed.job,
+    "prune": speed.prune,
+    "transfer": speed.transfer,
+    "stop": speed.stop,
+    "memory": growth.memory,
+    "many": growth.many,
+    "crowd": growth.crowd,
+}
+
+
+def main(names: list[str]) -> None:
+    if not machine.IS_ROOT or not set(names) <= ROWS.keys():
+        sys.exit(f"The benchmark needs root, for its private engine. Its rows are: {' '.join(ROWS)}")
+    machine.end_on_signals()
+    get_ready("engine")
+    print(*(machine.sh(program, "--version").strip() for program in ("dockerd", "docker")), sep="; client: ")
+    print(
+        f"{os.cpu_count()} cores;",
+        ", ".join(f"{name} {version(name)}" for name in ("ansible-core", "ansible", "docker")),
+    )
+    for name in names or ROWS:
+        with engines.Docker() as engine:
+            ROWS[name](Rig(engine))
+
+
+main(sys.argv[1:])

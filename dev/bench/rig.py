@@ -1,0 +1,91 @@
+"""What every row needs: a private engine, real Ansible, and pairs of timed runs."""
+
+import os
+import select
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tests.support import engines, images
+from tests.support.controller import Controller
+from tests.support.lab import Lab
+
+PAIRS = 5
+
+Tasks = list[dict[str, Any]]
+
+
+class Timing(NamedTuple):
+    whole: float  # From the start of ansible-playbook to its end.
+    tasks: float  # Less Ansible's own start-up.
+
+
+class Rig:
+    def __init__(self, engine: engines.Docker) -> None:
+        self.scratch: Path = engine.directory / "scratch"
+        (self.scratch / "ansible").mkdir(parents=True)
+        self.lab = Lab(engine, images.import_busybox(engine.client(), "bench"))
+        self.ansible = Controller(
+            self.scratch / "ansible", Path(sys.executable).parent, sys.executable, self.lab.options
+        )
+        self.ansible.environment["DOCKER_HOST"] = engine.url
+        self.results: list[dict[str, Any]] = []  # Those of the last play.
+
+    def play(self, tasks: Tasks, rc: int = 0) -> Timing:
+        os.sync()  # So that no run pays for the writes of the one before.
+        began = time.monotonic()
+        run = self.ansible.play(tasks)
+        wait_for_exit(run.process.pid)
+        whole = time.monotonic() - began
+        self.results = run.wait(rc).results
+        return Timing(whole, sum(result["seconds"] for result in self.results))
+
+    def make_sandboxes(self, count: int) -> None:
+        """Running ones, each a container and a volume."""
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda number: self.lab.sandbox(f"box{number}"), range(count)))
+
+
+def wait_for_exit(pid: int) -> None:
+    """Exact, where Popen.wait with a timeout polls."""
+    fd = os.pidfd_open(pid)
+    select.select([fd], [], [])
+    os.close(fd)
+
+
+def shell(script: str) -> dict[str, Any]:
+    return {"ansible.builtin.shell": script}
+
+
+def check(condition: object, what: str) -> None:
+    if not condition:
+        raise RuntimeError(f"The work was not done: {what}")
+
+
+def compare(
+    title: str, ours: Callable[[], Timing], peer: Callable[[], Timing], must: float, pairs: int = PAIRS
+) -> None:
+    """Prints the median of the pairs' ratios. Who goes first alternates, after one pair that only warms the caches."""
+    timed = []
+    for number in range(pairs + 1):
+        timings = {side: side() for side in ((ours, peer) if number % 2 else (peer, ours))}
+        timed.append((timings[ours], timings[peer]))
+    del timed[0]
+    ratios = [a.whole / b.whole for a, b in timed]
+    seconds = (statistics.median(pair[side].whole for pair in timed) for side in (0, 1))
+    tasks_only = statistics.median(a.tasks / b.tasks for a, b in timed)
+    detail = "{:.3g} s beside {:.3g} s".format(*seconds)
+    show(
+        title,
+        statistics.median(ratios),
+        must,
+        f"{detail}; pairs {min(ratios):.2f} to {max(ratios):.2f}; tasks only {tasks_only:.2f}",
+    )
+
+
+def show(title: str, figure: float, must: float, detail: str = "") -> None:
+    print(f"{title:<44} {figure:6.2f}  {'meets' if figure <= must else 'MISSES'} {must:<5g} {detail}", flush=True)
