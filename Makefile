@@ -56,7 +56,7 @@ test-campaign: tools
 
 bench:
 	@dev/venv .cache/venv-bench dev/requirements/bench.txt
-	@exec .cache/venv-bench/bin/python -m dev.bench $(ROWS)
+	@PYTHONPATH=.collections exec .cache/venv-bench/bin/python -m dev.bench $(ROWS)
 
 tools:
 	@dev/venv .venv dev/requirements/test.txt

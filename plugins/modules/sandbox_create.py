@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from ansible_collections.buildhost.sandbox.plugins.module_utils._edge import quick_start  # noqa: F401
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.create_options import CREATE, blueprint
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.options import NAME, Spec
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.task import Task, run

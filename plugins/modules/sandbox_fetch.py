@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from ansible_collections.buildhost.sandbox.plugins.module_utils._edge import quick_start  # noqa: F401
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.options import NAME, Spec, filled
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.task import Task, run
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.transfer_options import LIMITS, limits

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from ansible_collections.buildhost.sandbox.plugins.module_utils._edge import quick_start  # noqa: F401
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.job_options import JOB, job
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.task import Task, run
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.job import blank, run_job

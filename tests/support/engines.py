@@ -166,13 +166,18 @@ class Podman(PrivateEngine):
             f"[network]\nnetwork_config_dir='{here}/networks'\n"
             "[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n"
         )
+        (here / "registries.conf").write_text("[[registry]]\nlocation='localhost:5000'\ninsecure=true\n")
         own = (
             "mkdir -p /var/lib/containers && mount -t tmpfs tmpfs /var/lib/containers && mount -t tmpfs tmpfs /dev/shm"
         )
         if not self._daemon:
             sh(*self.inside("sh", "-c", own))
         argv = ["podman", "--root", here / "data", "--runroot", "/run/storage", "--tmpdir", "/run/libpod"]
-        environment = {**os.environ, "CONTAINERS_CONF": str(here / "containers.conf")}
+        environment = {
+            **os.environ,
+            "CONTAINERS_CONF": str(here / "containers.conf"),
+            "CONTAINERS_REGISTRIES_CONF": str(here / "registries.conf"),
+        }
         return [*argv, "system", "service", "--time", "0", self.url], {"env": environment}
 
 

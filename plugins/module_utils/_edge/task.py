@@ -17,7 +17,7 @@ from .._values.message import failure_message
 from .._values.report import Report
 from .._values.text import MASK
 from .._values.units import duration
-from . import options
+from . import options, quick_start
 from .endings import cancel_on_hangup, cancel_on_signals
 from .options import Params, Spec
 
@@ -56,6 +56,7 @@ def _without_secrets(value: Any) -> Any:
 
 def run(argument_spec: Spec, operate: Callable[[Task], Report], blank: Report) -> NoReturn:
     """`operate` reads its options, which may raise BadInput, and then makes one call to an operation."""
+    quick_start.imports_done()
     cancellation = Cancellation()
     cancel_on_signals(cancellation)
     module = _Module(argument_spec, blank)

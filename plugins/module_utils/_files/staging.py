@@ -108,7 +108,7 @@ def _same(source: str, new: os.stat_result, target: str, old: os.stat_result) ->
         return False
     if stat.S_ISLNK(new.st_mode):
         return os.readlink(source) == os.readlink(target)
-    alike = (new.st_size, int(new.st_mtime)) == (old.st_size, int(old.st_mtime)) and new.st_nlink <= old.st_nlink
+    alike = new.st_size == old.st_size and abs(new.st_mtime - old.st_mtime) < 1 and new.st_nlink <= old.st_nlink
     return alike and filecmp.cmp(source, target, shallow=False)
 
 
