@@ -24,6 +24,7 @@ lint: tools
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/ansible-lint --offline </dev/null 2>&1
+	dev/sanity </dev/null 2>&1
 
 test-matrix: test-podman test-tls test-gvisor test-oldest test-newest
 

@@ -130,6 +130,7 @@ def test_output_is_returned_as_printed_and_stays_out_of_the_message(lab):
     assert "\x1b" not in result["msg"]
 
 
+@pytest.mark.versions
 def test_large_stdin_neither_deadlocks_nor_outlasts_the_deadline(lab):
     assert lab.ok("exec", name="box", command="true", stdin=TWENTY_MB)["rc"] == 0
     assert lab.ok("exec", name="box", command="cat", stdin=TWENTY_MB)["stdout_bytes"] == len(TWENTY_MB) + 1

@@ -14,6 +14,7 @@ def publish(lab, registry, make_image):
     return lambda version: registry.publish(make_image(f"ENV VERSION={version}"), lab.prefix)
 
 
+@pytest.mark.versions
 def test_a_missing_image_is_pulled_with_the_hosts_credentials(lab, publish):
     image = publish(1)
     lab.fails("create", "pull is never", name="box", image=image, pull="never")

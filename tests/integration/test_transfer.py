@@ -26,6 +26,7 @@ def dest(tmp_path):
     return plant(tmp_path / "dest", {"mine": "untouched", "out/a": "old"})
 
 
+@pytest.mark.versions
 @pytest.mark.parametrize("stopped", [False, True])
 def test_a_source_tree_survives_the_round_trip(lab, box, tmp_path, stopped):
     files = {

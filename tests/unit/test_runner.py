@@ -20,6 +20,8 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._values.objects 
 from tests.support import proxy as faults
 from tests.support.machine import wait_for
 
+pytestmark = pytest.mark.versions
+
 # Found by looking, so a call that is added later is tested without anyone listing it.
 CALLS = [name for name, member in vars(Engine).items() if inspect.isfunction(member) and not name.startswith("_")]
 SAMPLES = {

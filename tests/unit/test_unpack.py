@@ -17,6 +17,8 @@ from tests.support import proxy as faults
 from tests.support.images import tar_of
 from tests.support.trees import contents, plant, snapshot
 
+pytestmark = pytest.mark.versions
+
 
 def file(name, text="x", **attributes):
     return name, text.encode(), attributes
