@@ -58,7 +58,7 @@ def test_clone_and_install_then_cut_the_network_and_test(lab, play, home, tmp_pa
     """The repository and its one dependency are served inside the private engine's network namespace."""
     gateway = lab.client.inspect_network("bridge")["IPAM"]["Config"][0]["Subnet"].rpartition(".")[0] + ".1"
     site, url, wheel = tmp_path / "site", f"http://{gateway}:8000", "dep-1-py3-none-any.whl"
-    test = "import dep, socket\ndef test_offline():\n    assert [name for _, name in socket.if_nameindex() if 'eth' in name] == []"
+    test = "import dep, socket\ndef test_offline():\n    assert 'eth' not in str(socket.if_nameindex())"
     repo = plant(site / "repo", {"requirements.txt": f"{url}/{wheel}", "test_it.py": test})
     with zipfile.ZipFile(site / wheel, "w") as archive:
         metadata = {
