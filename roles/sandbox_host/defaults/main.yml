@@ -1,0 +1,7 @@
+---
+sandbox_host_install: true
+sandbox_host_packages: [docker.io, python3-docker]
+sandbox_host_probe: true
+sandbox_host_probe_image: ""
+sandbox_host_label_prefix: buildhost.sandbox
+sandbox_host_docker_host: unix:///var/run/docker.sock

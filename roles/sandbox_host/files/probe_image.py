@@ -1,0 +1,100 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Makes or removes the probe's image, on the build host: probe_image.py DOCKER_HOST IMAGE make|remove."""
+
+import io
+import os
+import shutil
+import signal
+import struct
+import sys
+import tarfile
+import time
+
+import docker
+
+APPLETS = ("sh", "date", "sleep", "id", "grep", "dd")
+DEADLINE = 120
+ABANDONED_AFTER = 3600
+PT_INTERP = 3
+
+
+def is_static(program):
+    """Whether it is an ELF file that names no loader."""
+    if program[:4] != b"\x7fELF":
+        return False
+    order = "<" if program[5] == 1 else ">"
+    table, size, count = struct.unpack_from(order + ("32xQ14xHH" if program[4] == 2 else "28xI10xHH"), program)
+    return all(struct.unpack_from(order + "I", program, table + size * n)[0] != PT_INTERP for n in range(count))
+
+
+def static_busybox():
+    for path in filter(None, map(shutil.which, ("busybox", "busybox.static", "busybox-static"))):
+        with open(path, "rb") as file:
+            program = file.read()
+        if is_static(program):
+            return program
+    sys.exit("This host has no static busybox. Install busybox-static, or set sandbox_host_probe_image.")
+
+
+def archive(program):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+
+        def add(name, kind, content=b"", link=""):
+            member = tarfile.TarInfo(name)
+            member.type, member.mode, member.size, member.linkname = kind, 0o755, len(content), link
+            tar.addfile(member, io.BytesIO(content))
+
+        add("bin", tarfile.DIRTYPE)
+        add("bin/busybox", tarfile.REGTYPE, program)
+        for applet in APPLETS:
+            add(f"bin/{applet}", tarfile.SYMTYPE, link="busybox")
+    return buffer.getvalue()
+
+
+def tags(client, repository):
+    """Each tag in the repository, with the time its image was made."""
+    return {
+        tag: image["Created"]
+        for image in client.images(repository)
+        for tag in image.get("RepoTags") or []
+        if tag.startswith(f"{repository}:")
+    }
+
+
+def make(client, image, repository):
+    reply = client.import_image_from_data(archive(static_busybox()), repository=image, changes=["ENV PATH=/bin"])
+    if image not in tags(client, repository):
+        sys.exit(f"The engine did not import the probe's image: {reply}")
+
+
+def remove(client, image, repository):
+    """Also takes what an interrupted run has left, but not the image of a run that goes on."""
+    for tag, created in tags(client, repository).items():
+        if tag == image or created < time.time() - ABANDONED_AFTER:
+            try:
+                client.remove_image(tag)
+            except docker.errors.APIError:
+                if tag == image:
+                    raise
+    if image in tags(client, repository):
+        sys.exit(f"The image {image} is still there.")
+
+
+def main(docker_host, image, action):
+    # The SDK's own timeout is per read.
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"The engine did not {action} {image} within {DEADLINE} s."))
+    signal.alarm(DEADLINE)
+    if docker_host.startswith(("/", "~")):
+        docker_host = f"unix://{os.path.expanduser(docker_host)}"
+    try:
+        client = docker.APIClient(docker_host, version="auto")
+        client.trust_env = False
+        {"make": make, "remove": remove}[action](client, image, image.rpartition(":")[0])
+    except (docker.errors.DockerException, OSError) as error:
+        sys.exit(f"Could not {action} {image}: {error}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,45 @@
+---
+- name: Say what to install on another OS family
+  ansible.builtin.fail:
+    msg: >-
+      sandbox_host installs packages on Debian and Ubuntu only, and this host's family is {{ ansible_facts.os_family }}.
+      Install and start Docker 20.10 or later, or Podman's API service. Install the Python package docker for
+      {{ ansible_facts.python.executable }}, and a static busybox unless you set sandbox_host_probe_image.
+      Then set sandbox_host_install to false.
+  when: ansible_facts.os_family != 'Debian'
+
+# The apt module cannot tell in check mode on a bare host, which lacks python3-apt.
+- name: Find out which packages are installed
+  ansible.builtin.command:
+    argv: "{{ ['dpkg-query', '--show', '--showformat=${db:Status-Status} ${Package}\n', '--'] + __sandbox_host_wanted }}"
+    expand_argument_vars: false
+  register: __sandbox_host_query
+  check_mode: false
+  changed_when: false
+  failed_when: __sandbox_host_query.rc not in [0, 1]
+
+- name: Install and start what is missing
+  vars:
+    __sandbox_host_missing: >-
+      {{ __sandbox_host_wanted
+         | reject('in', __sandbox_host_query.stdout_lines | select('match', 'installed ') | map('split') | map('last') | list)
+         | list }}
+  block:
+    - name: Report the packages that would be installed
+      ansible.builtin.debug:
+        msg: Would install {{ __sandbox_host_missing | join(', ') }}.
+      changed_when: true
+      when: ansible_check_mode and __sandbox_host_missing | length > 0
+
+    - name: Install the packages
+      ansible.builtin.apt:
+        name: "{{ __sandbox_host_missing }}"
+        update_cache: true
+      when: not ansible_check_mode and __sandbox_host_missing | length > 0
+
+    - name: Start the engine, now and at boot
+      ansible.builtin.service:
+        name: docker
+        state: started
+        enabled: true
+      when: not ansible_check_mode or __sandbox_host_missing | length == 0
