@@ -1,0 +1,34 @@
+---
+# Check mode stages nothing, and may come before the engine is installed.
+- name: Run the job
+  buildhost.sandbox.sandbox_run:
+    image: "{{ sandbox_build_image }}"
+    steps: "{{ sandbox_build_steps }}"
+    artifacts: "{{ sandbox_build_artifacts }}"
+    src: "{{ omit if ansible_check_mode else __sandbox_build_staging.path ~ '/src' }}"
+    log_path: "{{ omit if ansible_check_mode else __sandbox_build_staging.path ~ '/results/job.log' }}"
+    dest: "{{ sandbox_build_staging_dir if ansible_check_mode else __sandbox_build_staging.path ~ '/results/artifacts' }}"
+    env: "{{ omit if sandbox_build_env is none else sandbox_build_env }}"
+    timeout: "{{ omit if sandbox_build_timeout is none else sandbox_build_timeout }}"
+    network: "{{ omit if sandbox_build_network is none else sandbox_build_network }}"
+    memory: "{{ omit if sandbox_build_memory is none else sandbox_build_memory }}"
+    cpus: "{{ omit if sandbox_build_cpus is none else sandbox_build_cpus }}"
+    pids: "{{ omit if sandbox_build_pids is none else sandbox_build_pids }}"
+    user: "{{ omit if sandbox_build_user is none else sandbox_build_user }}"
+    labels: "{{ omit if sandbox_build_labels is none else sandbox_build_labels }}"
+    runtime: "{{ omit if sandbox_build_runtime is none else sandbox_build_runtime }}"
+    pull: "{{ omit if sandbox_build_pull is none else sandbox_build_pull }}"
+    keep: "{{ omit if sandbox_build_keep is none else sandbox_build_keep }}"
+    max_size: "{{ omit if sandbox_build_max_size is none else sandbox_build_max_size }}"
+    max_files: "{{ omit if sandbox_build_max_files is none else sandbox_build_max_files }}"
+    api_timeout: "{{ omit if sandbox_build_api_timeout is none else sandbox_build_api_timeout }}"
+    label_prefix: "{{ omit if sandbox_build_label_prefix is none else sandbox_build_label_prefix }}"
+    docker_host: "{{ omit if sandbox_build_docker_host is none else sandbox_build_docker_host }}"
+  register: sandbox_build_result
+  failed_when: sandbox_build_result is failed and not (ansible_check_mode and __sandbox_build_no_engine | bool)
+
+- name: Report a job that could not be checked
+  ansible.builtin.debug:
+    msg: "The job would run once the engine is there. {{ sandbox_build_result.msg }}"
+  changed_when: true
+  when: ansible_check_mode and __sandbox_build_no_engine | bool
