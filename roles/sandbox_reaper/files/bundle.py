@@ -1,0 +1,70 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Checks the reaper's settings and packs its program, on the controller. It reads and prints JSON."""
+
+import json
+import math
+import re
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+PLUGINS = Path(__file__).resolve().parents[3] / "plugins"
+sys.path.insert(0, str(PLUGINS))
+
+from module_utils._edge import reaper  # noqa: E402
+from module_utils._values.errors import BadInput  # noqa: E402
+from module_utils._values.units import duration  # noqa: E402
+
+MAIN = b"import sys\n\nfrom module_utils._edge.reaper import main\n\nsys.exit(main())\n"
+
+
+def unit_word(text):
+    """One word of an ExecStart line, in which systemd expands nothing."""
+    return '"' + text.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"})) + '"'
+
+
+def sources():
+    """What importing the entry point has loaded, so that there is no list of files to keep up."""
+    found = {"__main__.py": MAIN, "module_utils/__init__.py": b""}
+    for name, module in sys.modules.items():
+        if name.startswith("module_utils."):
+            path = Path(module.__file__)
+            found[str(path.relative_to(PLUGINS))] = path.read_bytes()
+    return found
+
+
+def write_program(python):
+    """The same sources give the same bytes: the order is fixed, and there are no times and no compression."""
+    with tempfile.NamedTemporaryFile(prefix="sandbox-reaper.", delete=False) as file:
+        file.write(f"#!{python} -I\n".encode())
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, content in sorted(sources().items()):
+                archive.writestr(zipfile.ZipInfo(name), content)
+    return file.name
+
+
+def bundle(request):
+    given = {key: "" if value is None else str(value) for key, value in request.items()}
+    for key, value in given.items():
+        if not value.isprintable():
+            raise BadInput(f"{key} has a line break or another control character.")
+    if not re.fullmatch(r"/[A-Za-z0-9_.+/-]{1,120}", given["python"]):
+        raise BadInput("python must be an absolute path of ASCII letters, digits and '_.+/-', to fit a #! line.")
+    arguments = [f"{reaper.flag(option)}={given[option]}" for option in reaper.OPTIONS]
+    settings = reaper.read_settings(arguments)
+    return {
+        "arguments": " ".join(map(unit_word, arguments)),
+        "interval": math.ceil(duration("interval", given["interval"])),
+        # A backstop that comes after the program's own deadlines, which give the better message.
+        "backstop": math.ceil(settings.timeout + 3 * settings.api_timeout + 60),
+        "program": write_program(given["python"]),
+    }
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(bundle(json.load(sys.stdin))))
+    except BadInput as error:
+        sys.exit(f"sandbox_reaper_{error}")
