@@ -1,0 +1,3 @@
+---
+- name: Prune, which has to fail
+  ansible.builtin.import_playbook: buildhost.sandbox.prune

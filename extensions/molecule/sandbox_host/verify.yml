@@ -1,0 +1,26 @@
+---
+- name: Verify
+  hosts: build_hosts
+  gather_facts: false
+  become: true
+  vars:
+    docker: docker --host {{ sandbox_host_docker_host }}
+  tasks:
+    - name: Ask systemd and the engine
+      ansible.builtin.command: "{{ item }}"
+      loop:
+        - systemctl is-enabled docker
+        - "{{ docker }} events --since 1 --until 0s --filter event=oom --filter event=destroy --filter type=container"
+        - "{{ docker }} ps --all --quiet"
+        - "{{ docker }} volume ls --quiet"
+        - "{{ docker }} images --all --quiet"
+      register: asked
+      changed_when: false
+
+    - name: Check that both runs probed, and left no sandbox and no image
+      ansible.builtin.assert:
+        that:
+          - asked.results[0].stdout == 'enabled'
+          - asked.results[1].stdout_lines | select('search', ' container destroy ') | list | length == 2
+          - "' container oom ' in asked.results[1].stdout"
+          - asked.results[2:] | map(attribute='stdout') | list == ['', '', '']

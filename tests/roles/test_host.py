@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+pytestmark = [pytest.mark.root, pytest.mark.docker_only("the test host is a Docker container")]
+
+# Comes first in the engine's PATH, and quietly drops a part of each container's configuration.
+LAX_RUNTIME = """#!/usr/bin/python3
+import json, os, sys
+if "create" in sys.argv:
+    path = sys.argv[sys.argv.index("--bundle") + 1] + "/config.json"
+    config = json.load(open(path))
+    {change}
+    json.dump(config, open(path, "w"))
+os.execv("/usr/sbin/runc", sys.argv)
+"""
+
+
+def images(host):
+    return host.sh("docker images --all --format '{{.Repository}}'").split()
+
+
+@pytest.mark.timeout(480)
+def test_a_bare_machine_passes_check_mode_untouched_and_then_the_scenario(on_bare_host):
+    operator, host = on_bare_host, on_bare_host.host
+    state = "dpkg-query --show; find /etc/systemd/system /usr/local /var/lib/apt/lists"
+    before = host.sh(state)
+    play = operator.home / "all.yml"
+    roles = [f"buildhost.sandbox.sandbox_{name}" for name in ("host", "reaper", "build")]
+    play.write_text(json.dumps([{"hosts": "all", "become": True, "gather_facts": False, "roles": roles}]))
+    job = {"src": str(operator.temporary), "image": "any", "steps": [{"name": "one", "command": "true"}]}
+    run = operator.playbook(play, "--check", "--diff", **{f"sandbox_build_{key}": job[key] for key in job})
+    assert run.rc == 0, run.output
+    for said in ("Would install docker.io, python3-docker, busybox-static.", "+OnActiveSec=300", "The job would run"):
+        assert said in run.output
+    assert host.sh(state) == before
+    assert not operator.staged()
+    assert not (operator.home / "sandbox-results").exists()
+
+    run = operator.molecule("sandbox_host")
+    assert run.rc == 0, run.output
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ('del config["linux"]["resources"]["memory"]', "The memory limit does not hold: a command used 128MiB"),
+        ('del config["linux"]["resources"]["pids"]', "The pids limit does not hold: 64 processes ran"),
+        ('config["root"]["readonly"] = False', "The root file system is writable."),
+    ],
+    ids=["memory", "pids", "root"],
+)
+def test_a_host_that_ignores_a_limit_fails_with_the_reason(operator, host, change, reason):
+    host.sh("cat > /usr/local/sbin/runc; chmod +x /usr/local/sbin/runc", input=LAX_RUNTIME.format(change=change))
+    try:
+        run = operator.playbook("host", sandbox_host_install=False)
+    finally:
+        host.sh("rm /usr/local/sbin/runc")
+    (failure,) = [result for result in run.results if result["failed"]]
+    assert reason in failure["msg"]
+    assert (host.objects(), images(host)) == ([], ["busybox"])
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize(
+    ("named", "used"),
+    [("busybox:local", "busybox:local"), ("", "localhost/buildhost-sandbox-probe:")],
+    ids=["named", "made"],
+)
+def test_a_ready_host_is_probed_and_keeps_only_its_own_image(operator, host, named, used):
+    since = host.sh("date +%s.%N").strip()
+    run = operator.playbook("host", sandbox_host_probe_image=named, sandbox_host_label_prefix="other")
+    assert run.rc == 0, run.output
+    assert " changed=0 " in run.output
+    assert f"image={used}" in host.sh(f"docker events --since {since} --until 0s --filter label=other=1")
+    assert (host.objects(), images(host)) == ([], ["busybox"])
+
+
+def test_another_os_family_is_told_what_to_install(operator):
+    run = operator.playbook("host", ansible_facts={"os_family": "RedHat", "python": {"executable": "/opt/python"}})
+    assert run.rc == 2
+    assert "Install the Python package docker for /opt/python" in run.results[-1]["msg"]

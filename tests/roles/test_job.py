@@ -1,0 +1,89 @@
+"""The role sandbox_build."""
+
+import json
+
+import pytest
+
+pytestmark = [pytest.mark.root, pytest.mark.docker_only("the test host is a Docker container")]
+
+
+def build(operator, *flags, playbook="build", **variables):
+    (operator.home / "project").mkdir(exist_ok=True)
+    job = {"src": "project", "image": "busybox:local", "steps": [{"name": "one", "command": "true"}], **variables}
+    return operator.playbook(playbook, *flags, **{f"sandbox_build_{key}": job[key] for key in job})
+
+
+def rescuing(operator):
+    """A playbook that ends by showing which failure a caller's rescue gets."""
+    play = operator.home / "rescuing.yml"
+    block = {
+        "block": [{"ansible.builtin.include_role": {"name": "buildhost.sandbox.sandbox_build"}}],
+        "rescue": [{"ansible.builtin.debug": {"msg": "{{ ansible_failed_result.msg }}"}}],
+    }
+    play.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "become": True, "tasks": [block]}]))
+    return play
+
+
+def test_the_scenario(operator):
+    run = operator.molecule("sandbox_build")
+    assert run.rc == 0, run.output
+    assert not operator.staged()
+
+
+@pytest.mark.versions
+def test_a_failed_job_brings_its_results_back_and_tells_no_secret(operator, host):
+    script = 'cat > report; echo "token $TOKEN"; echo "{{ "{{" }} 6 * 7 }}"; exit 3'
+    steps = [{"name": "test", "shell": script, "stdin": "input-4711"}]
+    run = build(operator, playbook=rescuing(operator), steps=steps, env={"TOKEN": "token-4711"}, artifacts=["report"])
+    assert run.results[-1]["msg"].startswith("Step 1 of 1, 'test', failed."), run.output
+    assert "{{ 6 * 7 }}" in run.results[-1]["msg"]
+    folder = operator.home / "sandbox-results/builder"
+    assert (folder / "artifacts/report").read_text() == "input-4711\n"
+    assert (folder / "job.log").read_text().startswith("token token-4711\n")
+    journal = host.sh("journalctl --output verbose")
+    assert "sandbox_run" in journal
+    for secret in ("token-4711", "input-4711"):
+        assert secret not in journal + str([result.get("msg") for result in run.results])
+    assert (host.objects(), operator.staged()) == ([], [])
+
+
+@pytest.mark.parametrize(("command", "message"), [("false", "Step 1 of 1"), ("true", "non-zero return code")])
+def test_results_that_cannot_come_back_fail_a_green_job_and_do_not_hide_a_red_one(operator, host, command, message):
+    host.sh(
+        "cat > /usr/local/bin/tar; chmod +x /usr/local/bin/tar",
+        input='#!/bin/sh\n[ "$1" != -c ] && exec /bin/tar "$@"\n',
+    )
+    try:
+        run = build(operator, playbook=rescuing(operator), steps=[{"name": "one", "command": command}])
+    finally:
+        host.sh("rm /usr/local/bin/tar")
+    assert " rescued=1 " in run.output
+    assert message in run.results[-1]["msg"]
+    assert not operator.staged()
+
+
+@pytest.mark.parametrize(
+    ("variables", "reason"),
+    [
+        ({"src": ""}, "sandbox_build_src is empty"),
+        ({"src": "absent"}, "is not a directory on the controller"),
+        ({"dest": "project/"}, "sandbox_build_dest needs a directory of its own"),
+    ],
+)
+def test_a_bad_path_is_refused(operator, variables, reason):
+    run = build(operator, **variables)
+    assert run.rc == 2
+    assert reason in run.results[-1]["stderr"]
+
+
+@pytest.mark.versions
+def test_check_mode_checks_the_steps_and_runs_none(operator, host):
+    since = host.sh("date +%s.%N").strip()
+    run = build(operator, "--check")
+    assert " changed=1 " in run.output
+    assert run.rc == 0, run.output
+    run = build(operator, "--check", steps=[{"name": "empty"}])
+    assert run.rc == 2
+    assert "Give exactly one of argv, command and shell" in run.results[-1]["msg"]
+    assert host.sh(f"docker events --since {since} --until 0s") == ""
+    assert not (operator.home / "sandbox-results").exists()

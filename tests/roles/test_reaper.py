@@ -1,0 +1,70 @@
+import shlex
+
+import pytest
+
+from tests.support.systemd_host import ENGINE_URL
+
+pytestmark = [pytest.mark.root, pytest.mark.docker_only("the test host is a Docker container")]
+
+
+def traces(host):
+    return host.sh("""
+        find /etc/systemd /usr/local /var/lib/systemd -name '*reaper*'
+        systemctl list-units --all --no-legend '*reaper*'
+    """)
+
+
+@pytest.fixture(autouse=True)
+def _no_reaper_outlives_a_test(host):
+    yield
+    host.sh("""
+        systemctl stop 'sandbox-reaper*'
+        find /etc/systemd /usr/local -name 'sandbox-reaper*' -delete
+        systemctl daemon-reload
+        systemctl reset-failed
+    """)
+
+
+def test_the_scenario(operator, host):
+    run = operator.molecule("sandbox_reaper")
+    assert run.rc == 0, run.output
+    assert (traces(host), operator.staged()) == ("", [])
+    run = operator.playbook("reaper", sandbox_reaper_state="absent")
+    assert (run.rc, " changed=0 " in run.output) == (0, True), run.output
+
+
+@pytest.mark.versions
+def test_settings_reach_the_program_as_text(operator, host):
+    socket = "/run/a b%h$HOME${USER}\"'\\né.sock"
+    host.sh(f"ln -sf {ENGINE_URL.removeprefix('unix://')} {shlex.quote(socket)}")
+    host.volume("theirs", prefix="ca.sandbox")
+    host.volume("ours")
+    settings = {"name": "sandbox-reaper-ca", "label_prefix": "ca.sandbox", "docker_host": f"unix://{socket}"}
+    variables = {f"sandbox_reaper_{key}": value for key, value in settings.items()}
+    run = operator.playbook("reaper", **variables)
+    assert run.rc == 0, run.output
+    host.sh("systemctl start sandbox-reaper-ca.service")
+    assert host.objects() == ["ours"]
+
+    installed = traces(host)
+    run = operator.playbook("reaper", "--check", sandbox_reaper_state="absent", **variables)
+    assert (run.rc, traces(host)) == (0, installed), run.output
+    run = operator.playbook("reaper", sandbox_reaper_state="absent", **variables)
+    assert (run.rc, traces(host)) == (0, ""), run.output
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "reason"),
+    [
+        ("docker_host", "unix:///run/x\nExecStartPost=/bin/true", "sandbox_reaper_docker_host has a line break"),
+        ("label_prefix", "", "sandbox_reaper_label_prefix '' is not valid"),
+        ("interval", 0, "sandbox_reaper_interval must be longer than zero"),
+        ("name", "docker", "sandbox_reaper_name must be"),
+        ("python", "/usr/bin/absent", "No such file"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_anything_changes(operator, host, variable, value, reason):
+    run = operator.playbook("reaper", **{f"sandbox_reaper_{variable}": value})
+    assert run.rc == 2
+    assert reason in run.output
+    assert (traces(host), operator.staged()) == ("", [])
