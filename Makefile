@@ -2,7 +2,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 export LC_ALL := C.UTF-8
 
 # Most tests wait on an engine or a deadline, so more workers than cores pay.
-PYTEST = -m pytest --quiet --dist worksteal --numprocesses 3
+PYTEST = -m pytest --quiet --dist loadgroup --numprocesses 4
 READY = @.venv/bin/python -m tests.support.ready
 
 # What an engine, a Python or an SDK can change. The tests that start Ansible are marked `versions`.
@@ -23,6 +23,7 @@ lint: tools
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	MYPYPATH=plugins .venv/bin/mypy --cache-dir .mypy_cache/roles $(wildcard roles/*/files/*.py)
 	.venv/bin/ansible-lint --offline </dev/null 2>&1
 	dev/sanity </dev/null 2>&1
 

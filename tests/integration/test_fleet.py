@@ -12,7 +12,7 @@ from tests.support.machine import sh, wait_for
 from tests.support.sshd import sshd
 from tests.support.trees import contents
 
-pytestmark = [pytest.mark.root, pytest.mark.versions]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("fleet")]
 
 BECOME = {"ansible_user": "builder", "ansible_become": True}
 WAYS = {
@@ -85,6 +85,7 @@ def test_a_build_fans_out_and_a_frozen_or_dead_engine_fails_only_its_own_host(fl
     assert not [lab for lab in fleet.labs.values() if lab.left()]
 
 
+@pytest.mark.versions
 @pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "task timeout", "dropped connection"])
 def test_ending_the_task_early_leaves_nothing_on_any_host(fleet, ending):
     run = fleet.play(job("{{ stubborn }}", {"timeout": 25} if ending == "task timeout" else {}))

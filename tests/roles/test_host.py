@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-pytestmark = [pytest.mark.root, pytest.mark.docker_only("the test host is a Docker container")]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
 
 # Comes first in the engine's PATH, and quietly drops a part of each container's configuration.
 LAX_RUNTIME = """#!/usr/bin/python3
@@ -61,10 +61,12 @@ def test_a_host_that_ignores_a_limit_fails_with_the_reason(operator, host, chang
     assert (host.objects(), images(host)) == ([], ["busybox"])
 
 
-@pytest.mark.versions
 @pytest.mark.parametrize(
     ("named", "used"),
-    [("busybox:local", "busybox:local"), ("", "localhost/buildhost-sandbox-probe:")],
+    [
+        ("busybox:local", "busybox:local"),
+        pytest.param("", "localhost/buildhost-sandbox-probe:", marks=pytest.mark.versions),
+    ],
     ids=["named", "made"],
 )
 def test_a_ready_host_is_probed_and_keeps_only_its_own_image(operator, host, named, used):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-pytestmark = [pytest.mark.root, pytest.mark.docker_only("the test host is a Docker container")]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
 
 
 def build(operator, *flags, playbook="build", **variables):
@@ -76,7 +76,6 @@ def test_a_bad_path_is_refused(operator, variables, reason):
     assert reason in run.results[-1]["stderr"]
 
 
-@pytest.mark.versions
 def test_check_mode_checks_the_steps_and_runs_none(operator, host):
     since = host.sh("date +%s.%N").strip()
     run = build(operator, "--check")

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = [pytest.mark.root, pytest.mark.docker_only("the test host is a Docker container")]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
 
 
 @pytest.fixture
@@ -19,7 +19,6 @@ def test_the_scenario_in_which_a_leftover_fails_the_play(operator, host):
     assert host.objects() == ["held", "outsider"]
 
 
-@pytest.mark.versions
 @pytest.mark.usefixtures("_sandboxes")
 @pytest.mark.parametrize(
     ("flags", "left"),
@@ -36,7 +35,6 @@ def test_it_takes_expired_sandboxes_unless_told_otherwise(operator, host, flags,
     assert (run.rc, host.objects()) == (0, left), run.output
 
 
-@pytest.mark.versions
 @pytest.mark.usefixtures("_sandboxes")
 @pytest.mark.parametrize(
     ("variables", "reason"),

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.systemd_host import ENGINE_URL
 
-pytestmark = [pytest.mark.root, pytest.mark.docker_only("the test host is a Docker container")]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
 
 
 def traces(host):

@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "plugins"))
 
@@ -25,14 +26,16 @@ from module_utils._values.text import quoted
 
 RESULTS = ("artifacts", "job.log")
 
+Request = dict[str, Any]
 
-def resolved(request, key):
+
+def resolved(request: Request, key: str) -> Path:
     if request[key] in (None, ""):
         raise BadInput(f"sandbox_build_{key} is empty.")
     return Path(request["cwd"], os.path.expanduser(os.path.expandvars(str(request[key])))).resolve()
 
 
-def plan(request):
+def plan(request: Request) -> None:
     """Changes nothing, and prints what the other two commands read."""
     src, dest = resolved(request, "src"), resolved(request, "dest")
     if not src.is_dir():
@@ -51,15 +54,15 @@ def plan(request):
     print(json.dumps({"src": str(src), "exclude": exclude, "incoming": str(incoming)}))
 
 
-def pattern_for(path, src):
+def pattern_for(path: Path, src: Path) -> list[str]:
     return [f"/{glob.escape(str(path.relative_to(src)))}"] if path.is_relative_to(src) else []
 
 
-def pack(planned):
+def pack(planned: Request) -> None:
     fd, name = tempfile.mkstemp(prefix="sandbox-build.", suffix=".tar")
     try:
         with open(fd, "wb") as file:
-            packer = Packer(0, 0, Exclude(planned["exclude"] + pattern_for(Path(name).resolve(), planned["src"])))
+            packer = Packer(0, 0, Exclude(planned["exclude"] + pattern_for(Path(name).resolve(), Path(planned["src"]))))
             file.writelines(packer.chunks(planned["src"], "", [], contents=True))
     except BaseException:
         os.unlink(name)
@@ -67,7 +70,7 @@ def pack(planned):
     print(name)
 
 
-def unpack(planned):
+def unpack(planned: Request) -> None:
     """Into an empty directory, whose entries then replace the earlier results. So no earlier link is followed."""
     incoming = Path(planned["incoming"])
     size, tally = incoming.stat().st_size, Tally()

@@ -19,7 +19,7 @@ ABANDONED_AFTER = 3600
 PT_INTERP = 3
 
 
-def is_static(program):
+def is_static(program: bytes) -> bool:
     """Whether it is an ELF file that names no loader."""
     if program[:4] != b"\x7fELF":
         return False
@@ -28,7 +28,7 @@ def is_static(program):
     return all(struct.unpack_from(order + "I", program, table + size * n)[0] != PT_INTERP for n in range(count))
 
 
-def static_busybox():
+def static_busybox() -> bytes:
     for path in filter(None, map(shutil.which, ("busybox", "busybox.static", "busybox-static"))):
         with open(path, "rb") as file:
             program = file.read()
@@ -37,11 +37,11 @@ def static_busybox():
     sys.exit("This host has no static busybox. Install busybox-static, or set sandbox_host_probe_image.")
 
 
-def archive(program):
+def archive(program: bytes) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
 
-        def add(name, kind, content=b"", link=""):
+        def add(name: str, kind: bytes, content: bytes = b"", link: str = "") -> None:
             member = tarfile.TarInfo(name)
             member.type, member.mode, member.size, member.linkname = kind, 0o755, len(content), link
             tar.addfile(member, io.BytesIO(content))
@@ -53,7 +53,7 @@ def archive(program):
     return buffer.getvalue()
 
 
-def tags(client, repository):
+def tags(client: docker.APIClient, repository: str) -> dict[str, int]:
     """Each tag in the repository, with the time its image was made."""
     return {
         tag: image["Created"]
@@ -63,13 +63,13 @@ def tags(client, repository):
     }
 
 
-def make(client, image, repository):
+def make(client: docker.APIClient, image: str, repository: str) -> None:
     reply = client.import_image_from_data(archive(static_busybox()), repository=image, changes=["ENV PATH=/bin"])
     if image not in tags(client, repository):
         sys.exit(f"The engine did not import the probe's image: {reply}")
 
 
-def remove(client, image, repository):
+def remove(client: docker.APIClient, image: str, repository: str) -> None:
     """Also takes what an interrupted run has left, but not the image of a run that goes on."""
     for tag, created in tags(client, repository).items():
         if tag == image or created < time.time() - ABANDONED_AFTER:
@@ -82,7 +82,7 @@ def remove(client, image, repository):
         sys.exit(f"The image {image} is still there.")
 
 
-def main(docker_host, image, action):
+def main(docker_host: str, image: str, action: str) -> None:
     # The SDK's own timeout is per read.
     signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"The engine did not {action} {image} within {DEADLINE} s."))
     signal.alarm(DEADLINE)

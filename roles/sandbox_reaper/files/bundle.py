@@ -20,22 +20,22 @@ from module_utils._values.units import duration  # noqa: E402
 MAIN = b"import sys\n\nfrom module_utils._edge.reaper import main\n\nsys.exit(main())\n"
 
 
-def unit_word(text):
+def unit_word(text: str) -> str:
     """One word of an ExecStart line, in which systemd expands nothing."""
     return '"' + text.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"})) + '"'
 
 
-def sources():
+def sources() -> dict[str, bytes]:
     """What importing the entry point has loaded, so that there is no list of files to keep up."""
     found = {"__main__.py": MAIN, "module_utils/__init__.py": b""}
     for name, module in sys.modules.items():
         if name.startswith("module_utils."):
-            path = Path(module.__file__)
+            path = Path(str(module.__file__))
             found[str(path.relative_to(PLUGINS))] = path.read_bytes()
     return found
 
 
-def write_program(python):
+def write_program(python: str) -> str:
     """The same sources give the same bytes: the order is fixed, and there are no times and no compression."""
     with tempfile.NamedTemporaryFile(prefix="sandbox-reaper.", delete=False) as file:
         file.write(f"#!{python} -I\n".encode())
@@ -45,7 +45,7 @@ def write_program(python):
     return file.name
 
 
-def bundle(request):
+def bundle(request: dict[str, object]) -> dict[str, object]:
     given = {key: "" if value is None else str(value) for key, value in request.items()}
     for key, value in given.items():
         if not value.isprintable():
