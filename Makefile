@@ -31,11 +31,11 @@ test-matrix: test-podman test-tls test-gvisor test-oldest test-newest
 
 test-podman: tools
 	$(READY) engine test matrix
-	.venv/bin/python $(PYTEST) --engine podman -k 'not fake' $(IN_PROCESS) $(LIFE_CYCLE) tests/integration/test_concurrency.py
+	.venv/bin/python $(PYTEST) --engine=podman -k 'not fake' $(IN_PROCESS) $(LIFE_CYCLE) tests/integration/test_concurrency.py
 
 test-tls: tools
 	$(READY) engine test
-	.venv/bin/python $(PYTEST) --engine tls $(IN_PROCESS) tests/matrix/test_tls.py
+	.venv/bin/python $(PYTEST) --engine=tls $(IN_PROCESS) tests/matrix/test_tls.py
 
 test-gvisor: tools
 	$(READY) engine matrix
@@ -45,7 +45,7 @@ test-oldest: tools
 	$(READY) engine test
 	@python=$$(dev/python 3.12 3.10 3.11) && dev/venv .cache/venv-oldest-controller dev/requirements/oldest-controller.txt "$$python"
 	@python=$$(dev/python 3.9) && dev/venv .cache/venv-oldest-host dev/requirements/oldest-host.txt "$$python"
-	.cache/venv-oldest-host/bin/python $(PYTEST) --ansible-bin .cache/venv-oldest-controller/bin -m versions
+	.cache/venv-oldest-host/bin/python $(PYTEST) --ansible-bin=.cache/venv-oldest-controller/bin -m versions
 
 test-newest: tools
 	$(READY) engine test

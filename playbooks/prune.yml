@@ -7,8 +7,8 @@
     # By name, because `default` and `is defined` would drop a selector whose value refers to an undefined variable.
     __given: "{{ query('ansible.builtin.varnames', '^sandbox_prune_') | map('replace', 'sandbox_prune_', '') | list }}"
     __selectors: [expired, older_than, labels]
-    __settings: [all, keep_volume, volume_grace, timeout, api_timeout, label_prefix, docker_host]
-    __all: "{{ 'all' in __given and sandbox_prune_all | string | lower in ['true', 'yes'] }}"
+    __settings: [all, keep_volume, volume_grace, retry_for, timeout, api_timeout, label_prefix, docker_host]
+    __all: "{{ 'all' in __given and sandbox_prune_all | string | lower in ['true', 'yes', 'on', '1'] }}"
     __narrowed: >-
       {{ 'older_than' in __given or 'labels' in __given or ('expired' in __given and sandbox_prune_expired | bool) }}
   tasks:
@@ -34,6 +34,7 @@
         labels: "{{ sandbox_prune_labels if 'labels' in __given else omit }}"
         keep_volume: "{{ sandbox_prune_keep_volume if 'keep_volume' in __given else omit }}"
         volume_grace: "{{ sandbox_prune_volume_grace if 'volume_grace' in __given else omit }}"
+        retry_for: "{{ sandbox_prune_retry_for if 'retry_for' in __given else omit }}"
         timeout: "{{ sandbox_prune_timeout if 'timeout' in __given else omit }}"
         api_timeout: "{{ sandbox_prune_api_timeout if 'api_timeout' in __given else omit }}"
         label_prefix: "{{ sandbox_prune_label_prefix if 'label_prefix' in __given else omit }}"

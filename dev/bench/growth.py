@@ -22,6 +22,7 @@ def memory(rig: Rig) -> None:
     rig.lab.create()
 
     def peak(title: str, module: str, **params: Any) -> float:
+        status.unlink(missing_ok=True)
         rig.play([task(module, {"environment": {"PYTHONPATH": str(rig.scratch)}}, name="box", **params)])
         (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", status.read_text())
         show(f"peak MB, {title}", int(kilobytes) * 1024 / MB, 100)
@@ -45,13 +46,14 @@ def memory(rig: Rig) -> None:
 
 
 def many(rig: Rig) -> None:
-    """One run of each size, through a proxy that counts the calls."""
+    """One run of each size, through a proxy that counts the calls, less the time of a prune with nothing to do."""
     each, listings = [], []
     with Proxy(rig.lab.engine.directory / "count.sock", rig.lab.engine.socket) as proxy:
+        idle = min(rig.play([task("prune", docker_host=proxy.url)]).tasks for _ in range(3))
         for count in (50, 500):
             rig.make_sandboxes(count)
             proxy.calls.clear()
-            each.append(rig.play([task("prune", docker_host=proxy.url)]).tasks / count)
+            each.append((rig.play([task("prune", docker_host=proxy.url)]).tasks - idle) / count)
             check(len(rig.results[0]["removed"]) == 2 * count and not rig.lab.left(), "an empty engine")
             listings.append(len(proxy.seen(r"GET /(containers/json|volumes|networks)(\?|$)")))
     show("prune, time each of 500 over each of 50", each[1] / each[0], 1.3, f"{each[1]:.3f} s beside {each[0]:.3f} s")
@@ -64,8 +66,8 @@ def crowd(rig: Rig) -> None:
     def run(on: Rig, module: str, **params: Any) -> Timing:
         on.lab.create()
         timing = on.play([task(module, name="box", **params)])
-        check(on.results[0]["changed"], module)
-        return timing
+        check(bool(on.lab.client.containers(all=True, filters={"label": on.lab.prefix})) == (module == "exec"), module)
+        return Timing(timing.tasks, timing.tasks)  # Ansible's start-up would hide a slowdown.
 
     with engines.Docker() as engine:
         crowded = Rig(engine)

@@ -38,5 +38,9 @@ def peer_job(image: str, name: str, work: Path) -> Tasks:
         {"ansible.builtin.command": f"docker cp {name}:/work/out {work}/peer-out"},
         docker("container", name=name, state="absent", force_kill=True, keep_volumes=False),
         docker("volume", name=name, state="absent"),
-        docker("host_info", volumes_filters=ours, **listing),
+        {
+            **docker("host_info", volumes_filters=ours, **listing),
+            "register": "seen",
+            "failed_when": "(seen.containers + seen.volumes) | length > 0",
+        },
     ]

@@ -48,13 +48,15 @@ class Rig:
         """Running ones, each a container and a volume."""
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda number: self.lab.sandbox(f"box{number}"), range(count)))
+        check(len(self.lab.client.containers()) == count, "starting the sandboxes")
 
 
 def wait_for_exit(pid: int) -> None:
     """Exact, where Popen.wait with a timeout polls."""
     fd = os.pidfd_open(pid)
-    select.select([fd], [], [])
+    ended, _, _ = select.select([fd], [], [], 600)
     os.close(fd)
+    check(ended, "a process did not end")
 
 
 def shell(script: str) -> dict[str, Any]:

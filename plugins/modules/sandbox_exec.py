@@ -20,16 +20,13 @@ ARGUMENT_SPEC: Spec = {
     "on_timeout": {"type": "str", "default": "stop", "choices": ["stop", "restart"]},
 }
 
-_LEAST_TIME_TO_FIND = 5  # A very short timeout is meant for the command, not for finding its sandbox.
-
 
 def operate(task: Task) -> Report:
-    timeout = task.engine.deadline.seconds
     return execute(
-        task.engine.next_phase(max(timeout, _LEAST_TIME_TO_FIND)),
+        task.engine,
         task.labels,
         checked_name(task.params["name"]),
-        command(task.params, timeout),
+        command(task.params, task.timeout),
         restart=task.params["on_timeout"] == "restart",
         check_mode=task.check_mode,
     )

@@ -13,7 +13,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._values.errors i
 from ansible_collections.buildhost.sandbox.plugins.module_utils._values.report import Report
 from ansible_collections.buildhost.sandbox.plugins.module_utils._values.scalars import mapping
 from ansible_collections.buildhost.sandbox.plugins.module_utils._values.scope import Selection
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.units import duration
+from ansible_collections.buildhost.sandbox.plugins.module_utils._values.units import age
 
 _ABSENT = "(not given)"
 
@@ -32,14 +32,11 @@ def operate(task: Task) -> Report:
     for selector in ("older_than", "labels", "expired"):
         if params[selector] in (None, "", {}):
             raise BadInput(f"{selector} is given but empty. To prune without this selector, leave it out.")
-    for age in ("older_than", "volume_grace"):
-        if str(params[age]).rstrip().endswith("M"):
-            raise BadInput(f"{age} ends in M, which could mean minutes or months. Write 30m or 30d.")
     selection = Selection(
         task.labels,
-        older_than=None if params["older_than"] == _ABSENT else duration("older_than", params["older_than"]),
+        older_than=None if params["older_than"] == _ABSENT else age("older_than", params["older_than"]),
         expired=params["expired"],
-        volume_grace=duration("volume_grace", params["volume_grace"], zero_ok=True),
+        volume_grace=age("volume_grace", params["volume_grace"], zero_ok=True),
         having=None if _ABSENT in params["labels"] else mapping("labels", params["labels"]),
     )
     return teardown(task.engine, selection, check_mode=task.check_mode, **teardown_options(params))

@@ -24,7 +24,7 @@ FAULTS = {
     "cancelled": Exchange.forward,
 }
 WAITS = {"api_timeout": 3, "timeout": 8}  # For the faults that only a deadline ends.
-HUNG = 120
+HUNG = 50  # Well over what those deadlines add up to, and under the default api_timeout.
 
 
 class Campaign:
@@ -33,6 +33,7 @@ class Campaign:
         self.lab = lab = scenario.lab
         self.socket = socket
         lab.container("outsider", {f"{lab.prefix}.id": "box"}, volume=lab.volume("outsider-vol", {lab.prefix: "0"}))
+        lab.network("outsider-net", {f"{lab.prefix}.id": "box"})
         self.outsiders = self._states()
 
     def attack_every_call(self, fault):
@@ -72,6 +73,8 @@ class Campaign:
             took = time.monotonic() - began
         self.socket.unlink()
         try:
+            if fault == "cancelled" and target in calls[:-3]:  # The last three can be the closing look.
+                assert result["cancelled"] or result.get("timed_out"), "the cancellation was ignored"
             self._check(result, took, bystanders)
         except AssertionError as error:
             raise AssertionError(f"{error}, with {fault} at {target}:\n{json.dumps(result, indent=1)}") from None

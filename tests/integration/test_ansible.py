@@ -1,5 +1,6 @@
 """The modules under the real ansible and ansible-playbook."""
 
+import json
 import os
 import signal
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from tests.support import proxy as faults
 from tests.support.controller import task
 from tests.support.lab import names
-from tests.support.machine import children, processes, wait_for
+from tests.support.machine import ROOT, children, processes, wait_for
 
 pytestmark = pytest.mark.versions
 
@@ -84,7 +85,7 @@ def test_a_missing_sdk_gets_ansibles_usual_message(ansible, tmp_path):
     assert "Failed to import the required Python library (docker)" in run.result["msg"]
 
 
-@pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "close_terminal", "task timeout"])
+@pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "task timeout"])
 def test_ending_the_task_early_ends_the_command(lab, ansible, stubborn, ending):
     lab.sandbox()
     keywords = {"timeout": 8} if ending == "task timeout" else {}
@@ -95,6 +96,15 @@ def test_ending_the_task_early_ends_the_command(lab, ansible, stubborn, ending):
     assert run.wait().rc != 0
     stubborn.wait_until_gone()
     wait_for(lambda: lab.state() == "exited", "the container to stop")
+
+
+def test_a_closed_terminal_also_ends_a_module_called_by_its_short_name(lab, ansible, stubborn):
+    lab.sandbox()
+    arguments = json.dumps({**lab.options, "name": "box", "shell": stubborn.shell})
+    run = ansible.start("ansible", "localhost", "-m", "sandbox_exec", "-a", arguments, cwd=ROOT)
+    stubborn.wait_until_running()
+    run.close_terminal()
+    stubborn.wait_until_gone()
 
 
 def test_a_killed_modules_watchdog_stops_the_command_and_goes_away(lab, ansible, stubborn):

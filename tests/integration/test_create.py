@@ -279,6 +279,12 @@ def test_a_create_that_was_never_answered_is_not_known_to_be_gone(lab, proxy):
     assert names(lab.fails("create", name="box", image=lab.image, api_timeout=2)["remaining"]) == [f"{lab.prefix}_box"]
 
 
+def test_an_object_that_the_engine_made_just_before_it_died_is_in_remaining(lab, proxy):
+    proxy.on("POST /containers/create", faults.before(lambda: proxy.on("", faults.drop), faults.drop_after))
+    result = lab.fails("create", name="box", image=lab.image)
+    assert (names(result["remaining"]), result["failure_count"], len(lab.left())) == (lab.left(), 1, 2)
+
+
 def test_info_lists_every_kind_of_sandbox(lab):
     made = lab.create("made", ttl="1h")["sandbox"]
     lab.sandbox("by-hand", network=True, start=False)

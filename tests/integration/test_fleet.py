@@ -79,6 +79,7 @@ def test_a_build_fans_out_and_a_frozen_or_dead_engine_fails_only_its_own_host(fl
     )
     with fleet.labs["pipelined"].engine.frozen(), fleet.labs["become"].engine.dead():
         run = fleet.play(build).wait(rc=2)
+    assert max(result["seconds"] for result in run.results) < 55  # The default api_timeout would be over that.
     codes = {result["host"]: [failure["code"] for failure in result["failures"]] for result in run.results}
     assert codes == {"plain": [], "pipelined": [124], "become": [0], "become_pipelined": []}
     assert contents(tmp_path / "out") == {"plain/f": "plain", "become_pipelined/f": "become_pipelined"}
@@ -86,9 +87,9 @@ def test_a_build_fans_out_and_a_frozen_or_dead_engine_fails_only_its_own_host(fl
 
 
 @pytest.mark.versions
-@pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "task timeout", "dropped connection"])
+@pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "close_terminal", "task timeout", "dropped connection"])
 def test_ending_the_task_early_leaves_nothing_on_any_host(fleet, ending):
-    run = fleet.play(job("{{ stubborn }}", {"timeout": 25} if ending == "task timeout" else {}))
+    run = fleet.play(job("{{ stubborn }}", {"timeout": 20} if ending == "task timeout" else {}))
     for command in fleet.commands.values():
         command.wait_until_running()
     if ending == "dropped connection":

@@ -51,11 +51,32 @@ def test_a_missing_artifact_fails_a_green_job(lab, tmp_path):
     assert (contents(tmp_path), lab.left()) == ({"out/sub/f": "made"}, [])
 
 
+def test_a_sandbox_that_vanishes_is_not_taken_for_a_missing_optional_artifact(lab, proxy, tmp_path):
+    proxy.on(
+        "POST /containers/.*/stop", faults.before(lambda: lab.client.remove_container(f"{lab.prefix}_box", force=True))
+    )
+    params = lab.job(MAKE, name="box", artifacts=[{"path": "out", "optional": True}], dest=str(tmp_path))
+    assert (lab.fails("run", "inspect-container", **params)["rc"], lab.left()) == (0, [])
+
+
 def test_secrets_that_a_step_prints_are_returned_but_masked_in_the_message(lab):
     step = {"shell": "cat; echo $A $B; exit 1", "env": {"B": "step-secret"}, "stdin": "one line\nand another"}
     result = lab.fails("run", **lab.job(step, env={"A": "job-secret"}))
     assert result["steps"][0]["stdout"] == "one line\nand another\njob-secret step-secret"
     assert not [word for word in ("secret", "line", "another") if word in result["msg"]]
+
+
+def test_a_secret_that_max_output_has_split_stays_out_of_the_message(lab):
+    step = {"shell": "echo $A; seq 100; echo $A; exit 1", "env": {"A": "hunter2" * 9}, "max_output": 40}
+    result = lab.fails("run", "bytes cut", **lab.job(step))
+    assert ("hunter" in result["steps"][0]["stdout"], "hunter" in result["msg"]) == (True, False)
+
+
+def test_an_artifact_that_looks_like_a_pattern_is_not_passed_over_in_silence(lab, tmp_path):
+    result = lab.ok(
+        "run", **lab.job("touch a.whl", artifacts=[{"path": "*.whl", "optional": True}], dest=str(tmp_path))
+    )
+    assert "not patterns" in result["warnings"][0]
 
 
 def test_a_step_cuts_the_network_from_then_on(lab):

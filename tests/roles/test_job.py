@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.trees import contents, plant
+
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
 
 
@@ -53,11 +55,13 @@ def test_results_that_cannot_come_back_fail_a_green_job_and_do_not_hide_a_red_on
         "cat > /usr/local/bin/tar; chmod +x /usr/local/bin/tar",
         input='#!/bin/sh\n[ "$1" != -c ] && exec /bin/tar "$@"\n',
     )
+    folder = plant(operator.home / "sandbox-results/builder", {"artifacts/stale": "", "job.log": ""})
     try:
         run = build(operator, playbook=rescuing(operator), steps=[{"name": "one", "command": command}])
     finally:
         host.sh("rm /usr/local/bin/tar")
     assert " rescued=1 " in run.output
+    assert contents(folder) == {}
     assert message in run.results[-1]["msg"]
     assert not operator.staged()
 
@@ -74,6 +78,13 @@ def test_a_bad_path_is_refused(operator, variables, reason):
     run = build(operator, **variables)
     assert run.rc == 2
     assert reason in run.results[-1]["stderr"]
+
+
+def test_refused_options_leave_the_earlier_results(operator):
+    folder = plant(operator.home / "sandbox-results/builder", {"artifacts/earlier": ""})
+    assert "Unknown variable sandbox_build_exclued" in build(operator, exclued=["secret"]).output
+    assert "Give exactly one of" in build(operator, steps=[{"name": "empty"}]).output
+    assert (contents(folder), operator.staged()) == ({"artifacts/earlier": ""}, [])
 
 
 def test_check_mode_checks_the_steps_and_runs_none(operator, host):

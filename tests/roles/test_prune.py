@@ -26,7 +26,7 @@ def test_the_scenario_in_which_a_leftover_fails_the_play(operator, host):
         ([], ["live", "red"]),
         (["--check"], ["expired", "live", "red"]),
         (["-e", '{"sandbox_prune_labels": {"team": "red"}}'], ["expired", "live"]),
-        (["-e", "sandbox_prune_all=true"], []),
+        (["-e", "sandbox_prune_all=1"], []),
     ],
     ids=["default", "check", "labels", "all"],
 )

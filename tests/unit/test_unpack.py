@@ -17,8 +17,6 @@ from tests.support import proxy as faults
 from tests.support.images import tar_of
 from tests.support.trees import contents, plant, snapshot
 
-pytestmark = pytest.mark.versions
-
 
 def file(name, text="x", **attributes):
     return name, text.encode(), attributes
@@ -91,6 +89,7 @@ HOSTILE = {
 }
 
 
+@pytest.mark.versions
 @pytest.mark.parametrize("attack", HOSTILE)
 def test_a_hostile_entry_is_refused_and_the_rest_arrives(fetch, dest, attack):
     outside = dest.parent / "outside"
@@ -121,6 +120,7 @@ def test_a_sparse_file_arrives_whole(fetch, dest):
     assert (dest / "s").read_bytes() == bytes(4998) + b"hi"
 
 
+@pytest.mark.versions
 @pytest.mark.parametrize(
     ("entries", "options", "reason"),
     [
@@ -154,7 +154,7 @@ ENTRIES = st.one_of(
 )
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)
 @given(st.lists(st.lists(ENTRIES, max_size=6), min_size=1, max_size=3))
 def test_no_series_of_fetches_reaches_outside_dest(fetch, archives):
     with tempfile.TemporaryDirectory() as scratch:

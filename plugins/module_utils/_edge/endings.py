@@ -56,6 +56,7 @@ def _local_ansible() -> tuple[int, int]:
     """On a local connection, the pids of Ansible's worker and of the controller that forked it. Otherwise zeros.
 
     The worker has a session of its own, so when the terminal closes it lives on, and nothing reaches the module.
+    The action plugins see to that too, but Ansible skips them for a module that is called by its short name.
     """
     with suppress(OSError):
         pid = os.getppid()

@@ -48,7 +48,7 @@ JOB: Spec = {
 
 
 def job(task: Task) -> Job:
-    params, timeout = task.params, task.engine.deadline.seconds
+    params, timeout = task.params, task.timeout
     name = f"job-{os.urandom(6).hex()}" if params["name"] is None else params["name"]
     ttl = longest_life(timeout, task.engine.api_timeout) if params["ttl"] is None else duration("ttl", params["ttl"])
     artifacts = params["artifacts"] or []

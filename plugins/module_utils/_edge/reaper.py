@@ -18,7 +18,7 @@ from .._values.labels import Labels
 from .._values.message import failure_message
 from .._values.scope import Selection
 from .._values.text import one_line
-from .._values.units import duration
+from .._values.units import age, duration
 from .endings import cancel_on_signals
 
 # None has a default, so that a run by hand cannot remove what the timer's settings would spare.
@@ -42,12 +42,10 @@ def read_settings(argv: Sequence[str] | None) -> Settings:
     for option in OPTIONS:
         parser.add_argument(flag(option), required=True)
     given = parser.parse_args(argv)
-    if given.volume_grace.rstrip().endswith("M"):
-        raise BadInput("volume_grace ends in M, which could mean minutes or months. Write 30m or 30d.")
     return Settings(
         Labels(given.label_prefix),
         Endpoint(given.docker_host),
-        duration("volume_grace", given.volume_grace, zero_ok=True),
+        age("volume_grace", given.volume_grace, zero_ok=True),
         duration("timeout", given.timeout),
         duration("api_timeout", given.api_timeout),
     )

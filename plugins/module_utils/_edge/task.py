@@ -25,6 +25,7 @@ from .options import Params, Spec
 class Task(NamedTuple):
     params: Params
     engine: Engine  # It has made no call yet, and its deadline is the `timeout` option.
+    timeout: float
     labels: Labels
     check_mode: bool
 
@@ -81,6 +82,6 @@ def perform(
     with blank.catching():
         api_timeout, timeout = duration("api_timeout", params["api_timeout"]), duration("timeout", params["timeout"])
         engine = Engine(options.endpoint(params), api_timeout, timeout, cancellation)
-        report = operate(Task(params, engine, Labels(params["label_prefix"]), check_mode))
+        report = operate(Task(params, engine, timeout, Labels(params["label_prefix"]), check_mode))
         return report, failure_message(report, engine.endpoint.other_host)
     return blank, failure_message(blank)

@@ -69,6 +69,8 @@ class Archive:
         return self._position
 
     def seek(self, position: int) -> None:
+        if position < 0:  # What older Pythons do when there is no first entry.
+            raise BrokenArchive("it is empty")
         while self._position != position:
             self.read(min(position - self._position, MIB))
 

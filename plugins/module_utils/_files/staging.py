@@ -45,6 +45,9 @@ class Staging:
         self._moves = 0
         self.tree = f"{self._home}/new"
 
+    def owns(self, path: str) -> bool:
+        return path.startswith(self._home)
+
     def open(self) -> None:
         os.makedirs(self.dest, exist_ok=True)
         os.mkdir(self._home, 0o700)

@@ -79,9 +79,9 @@ class Unpacker:
         self._entries += 1
         self._announced += size
         if self._entries > self._limits.files:
-            raise SandboxError(f"There are more than {self._limits.files} entries to fetch (max_files).")
+            raise SandboxError(f"{quoted(self._top)} has more than {self._limits.files} entries (max_files).")
         if self._announced > self._limits.size:
-            raise SandboxError(f"There is more than {show_size(self._limits.size)} to fetch (max_size).")
+            raise SandboxError(f"{quoted(self._top)} holds more than {show_size(self._limits.size)} (max_size).")
 
     def _try(self, archive: Archive, member: tarfile.TarInfo) -> None:
         shown = member.name

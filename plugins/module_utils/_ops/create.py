@@ -18,6 +18,7 @@ from .._values.objects import CONTAINER, NETWORK, Container, Image, Thing
 from .._values.report import Report
 from .._values.scope import Exactly
 from .._values.units import show_moment
+from . import power
 from .boot import boot
 from .image import obtain_image, present_image
 from .info import descriptions
@@ -100,7 +101,11 @@ class Creation:
                 self._remove(sandbox, container)
             container = self._make_or_adopt(image, volume)
         elif container.state == "exited":
-            self.ledger.woke = container.thing()
+            self.ledger.woke = woken = container.thing()
+            # The watchdog outside was forked before it could know of this container.
+            with watchdog(lambda: power.stop(self.engine, woken), self.engine.deadline.left()):
+                boot(self.engine, container, self.plan, self.report)
+            return container
         boot(self.engine, container, self.plan, self.report)
         return container
 

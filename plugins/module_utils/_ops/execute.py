@@ -12,7 +12,6 @@ from .._runner.engine import Engine
 from .._values import lease
 from .._values.capture import Capture
 from .._values.errors import (
-    CANCELLED_CODE,
     TIMEOUT_CODE,
     Cancelled,
     Refused,
@@ -35,6 +34,7 @@ from .users import account
 from .watchdog import watchdog
 
 _NOT_LAUNCHED = (126, 127)
+_LEAST_TIME_TO_FIND = 5  # A very short timeout is meant for the command, not for finding its sandbox.
 
 
 class Command(NamedTuple):
@@ -71,7 +71,8 @@ def blank() -> Report:
 def execute(
     engine: Engine, labels: Labels, name: str, command: Command, *, restart: bool = False, check_mode: bool = False
 ) -> Report:
-    """The engine's deadline covers finding the sandbox. The command's own starts when the command does."""
+    """The command's deadline starts when the command does. Finding the sandbox gets as long again."""
+    engine = engine.next_phase(max(command.timeout, _LEAST_TIME_TO_FIND))
     report = blank()
     with report.catching():
         container = the_container(engine, labels, name, report, check_mode)
@@ -79,8 +80,6 @@ def execute(
             run_in(engine, labels, container, command, report, restart=restart)
             if report.values["rc"] in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
                 report.problems += quote_output(report, 2, [*command.secrets(), *_private(container.env)])
-    if report.cancelled:
-        report.values["rc"] = CANCELLED_CODE
     return report
 
 
@@ -182,7 +181,6 @@ class _Run:
             values.update(rc=TIMEOUT_CODE, timed_out=True)
             report.problems.append(f"The command timed out after {round(self.command.timeout, 2):g} s.")
         elif isinstance(error, Cancelled):
-            values["rc"] = CANCELLED_CODE
             report.record(error)
         else:
             report.problems.append("Contact with the command was lost, so its exit code is unknown.")

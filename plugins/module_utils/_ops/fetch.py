@@ -80,7 +80,7 @@ def fetch_from(
 
     def on_host(error: OSError) -> SandboxError:
         paths = [str(path) for path in (error.filename, error.filename2) if str(path).startswith(staging.dest)]
-        culprit = next((path for path in paths if "/.sandbox-fetch-" not in path), dest)
+        culprit = next((path for path in paths if not staging.owns(path)), dest)
         return SandboxError(f"{quoted(culprit)} cannot be written: {error.strerror}.")
 
     def read(stream: io.BufferedReader) -> None:

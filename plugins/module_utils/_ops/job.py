@@ -12,7 +12,7 @@ from .._files.staging import missing_directories
 from .._files.unpack import Limits, Tally
 from .._runner.engine import Engine
 from .._values.blueprint import Blueprint
-from .._values.errors import CANCELLED_CODE, TIMEOUT_CODE, BadInput
+from .._values.errors import TIMEOUT_CODE, BadInput
 from .._values.labels import Labels
 from .._values.objects import Container
 from .._values.report import Report
@@ -74,8 +74,6 @@ def run_job(engine: Engine, labels: Labels, job: Job, check_mode: bool) -> Repor
             with watchdog(creation.ledger.rescue, longest_life(engine.deadline.seconds, engine.api_timeout)):
                 _Run(engine, labels, job, report).to_the_end(creation)
     report.diff = None
-    if report.cancelled and not report.values["rc"]:
-        report.values["rc"] = CANCELLED_CODE
     return report
 
 
@@ -136,8 +134,6 @@ class _Run:
 
     def _note_step(self, number: int, step: Step, outcome: Report) -> None:
         values = self.report.values
-        if outcome.cancelled:
-            outcome.values["rc"] = CANCELLED_CODE
         values["steps"].append({"name": step.name, **outcome.result()})
         values.update(rc=outcome.values["rc"], timed_out=outcome.values["timed_out"])
         if outcome.failed:
@@ -163,10 +159,12 @@ class _Run:
                 if source.exists:
                     place = parts_below(artifact.path, REPO)
                     fetch.fetch_from(engine, container, source, job.dest, place, job.limits, tally, report)
-                elif not artifact.optional:
-                    (report.warnings if red else report.problems).append(
-                        f"The artifact {quoted(artifact.path)} is missing."
-                    )
+                    continue
+                engine.inspect(container.thing())  # A container that is gone has no files either.
+                hint = " Artifacts are paths, not patterns." if set("*?[") & set(artifact.path) else ""
+                if hint or not artifact.optional:
+                    notes = report.warnings if red or artifact.optional else report.problems
+                    notes.append(f"The artifact {quoted(artifact.path)} is missing.{hint}")
         fetch.note_tally(tally, report)
 
     def _keep(self, container: Container) -> bool:

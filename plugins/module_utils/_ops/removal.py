@@ -10,8 +10,9 @@ from collections.abc import Collection
 from .._runner.engine import Engine
 from .._values.deadline import Deadline
 from .._values.errors import EngineError, Refused, TimedOut
+from .._values.labels import carries
 from .._values.message import describe_all
-from .._values.objects import CONTAINER, NETWORK, Key, Thing
+from .._values.objects import CONTAINER, NETWORK, VOLUME, Key, Thing
 from .inventory import holders, in_parallel
 
 _RETRY_PAUSE = 0.2
@@ -63,7 +64,9 @@ class Removal:
 
     def _attempt(self, thing: Thing) -> None:
         try:
-            self._engine.remove(thing, anonymous_volumes=thing.id in self._with_volumes)
+            now = self._engine.volume_to_remove(thing) if thing.kind == VOLUME else thing
+            if now.id == thing.id and carries(now.labels, thing.labels):  # Or the name has passed to someone else.
+                self._engine.remove(thing, anonymous_volumes=thing.id in self._with_volumes)
         except EngineError as error:
             if isinstance(error, TimedOut) and self._engine.deadline.passed():
                 raise  # Running out of time is one failure, not one for each object left.

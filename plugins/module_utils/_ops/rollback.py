@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from .._runner.engine import Engine
 from .._values.deadline import Deadline
-from .._values.errors import EngineError
+from .._values.errors import EngineError, Refused
 from .._values.labels import Labels, carries
 from .._values.objects import CONTAINER, KINDS, VOLUME, Thing
 from .._values.report import Report
@@ -45,10 +45,16 @@ class Ledger:
         if self.outrun and VOLUME in self.made:
             self._let_rival_settle(engine)
         undone = teardown(engine, self.scope, known=list(self.made.values()))
+        if not undone.verified:  # Nothing tells whether the engine acted on a call whose answer was lost.
+            lost = {(error.op, error.ref) for error in report.failures if not isinstance(error, Refused)}
+            unanswered = sorted(
+                {*unanswered, *((kind, ref) for op, ref in lost for kind in KINDS if op == f"create-{kind}")}
+            )
         seen = {(each["kind"], each["name"]) for each in undone.values["removed"] + undone.result()["remaining"]}
         for kind, name in unanswered:  # The engine may yet act on these, so they are not known to be gone.
             if (kind, name) not in seen:
                 undone.remaining.append(Thing(kind, name if kind == VOLUME else "", name, {}))
+                undone.changed = True
         report.supersede(undone)
 
     def rescue(self) -> None:

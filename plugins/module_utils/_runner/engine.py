@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 from .._values.errors import Refused, is_missing
 from .._values.frames import Frames
-from .._values.labels import carries
 from .._values.objects import CONTAINER, NETWORK, VOLUME, Container, ExecState, Image, PathInfo, Thing
 from .._values.units import moment
 from . import replies, streams
@@ -53,19 +52,18 @@ class Engine(Runner):
         if thing.kind == CONTAINER and self.endpoint.podman and thing.state in ("running", "paused"):
             with suppress(Refused):  # Podman's forced removal would first wait out the stop grace.
                 self.kill(thing)
-        if thing.kind == VOLUME:
-            # Since the listing, the name may have passed to another volume. Podman also takes it for the start of one.
-            now = self._call(
-                "remove-volume", thing.name, lambda call: replies.volume(call.client.inspect_volume(thing.id))
-            )
-            if now.id != thing.id or not carries(now.labels, thing.labels):
-                return
         work: dict[str, Callable[[Call], None]] = {
             CONTAINER: lambda call: call.client.remove_container(thing.id, v=anonymous_volumes, force=True),
             VOLUME: lambda call: call.client.remove_volume(thing.id),
             NETWORK: lambda call: call.client.remove_network(thing.id),
         }
         self._call(f"remove-{thing.kind}", thing.name, work[thing.kind])
+
+    def volume_to_remove(self, volume: Thing) -> Thing:
+        """Whichever volume answers to its name now. For Podman, that can be one whose name only starts so."""
+        return self._call(
+            "remove-volume", volume.name, lambda call: replies.volume(call.client.inspect_volume(volume.id))
+        )
 
     def inspect(self, container: Thing) -> Container:
         return self._call(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .errors import Cancelled, EngineError, NoReply, SandboxError, TimedOut, Unfit
+from .errors import CANCELLED_CODE, Cancelled, EngineError, NoReply, SandboxError, TimedOut, Unfit
 from .objects import Key, Thing
 
 MOST_LISTED = 25
@@ -43,7 +43,10 @@ class Report:
             self.failures.append(error)
         elif not (self.cancelled and isinstance(error, Cancelled)):
             self.problems.append(str(error))
-        self.cancelled |= isinstance(error, Cancelled)
+        if isinstance(error, Cancelled):
+            self.cancelled = True
+            if "rc" in self.values:  # That of a command that had already failed says more.
+                self.values["rc"] = self.values["rc"] or CANCELLED_CODE
         self.verified |= isinstance(error, Unfit)
 
     @contextmanager

@@ -40,4 +40,7 @@ def last_lines(output: str, count: int, secrets: Iterable[str]) -> list[str]:
     lines = output[-window:].split("\n")
     if len(output) > window:
         lines = lines[1:]  # It may begin inside a secret, which could then not be recognised.
+    cuts = [number for number, line in enumerate(lines) if line.endswith(" bytes cut ...]")]
+    beside_cuts = {number + side for number in cuts for side in (-1, 1)}  # The same goes for these.
+    lines = [line for number, line in enumerate(lines) if number not in beside_cuts]
     return [one_line(line) for line in masked("\n".join(lines), secrets).splitlines() if line.strip()][-count:]

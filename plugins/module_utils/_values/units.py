@@ -52,6 +52,13 @@ def duration(option: str, value: object, *, zero_ok: bool = False) -> float:
     return seconds
 
 
+def age(option: str, value: object, *, zero_ok: bool = False) -> float:
+    """A duration after which something is removed, where a month taken for a minute would lose it."""
+    if str(value).rstrip().endswith("M"):
+        raise BadInput(f"{option} ends in M, which could mean minutes or months. Write 30m or 30d.")
+    return duration(option, value, zero_ok=zero_ok)
+
+
 def size(option: str, value: object, *, least: int = 1, most: int = LARGEST_SIZE) -> int:
     """Every unit is a power of 1024, as in the docker command."""
     match = re.fullmatch(rf"({_NUMBER}) *(?:([kmgtp])i?)?b?", _typed(value))

@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The controller's part of a build: transfer.py plan|pack|unpack, with JSON on stdin.
+"""The controller's part of a build: transfer.py plan|pack|forget|unpack, with JSON on stdin.
 
 It uses the modules' own packer and unpacker, so that exclude means the same, and the results are as little trusted.
 """
@@ -36,7 +36,7 @@ def resolved(request: Request, key: str) -> Path:
 
 
 def plan(request: Request) -> None:
-    """Changes nothing, and prints what the other two commands read."""
+    """Changes nothing, and prints what the other commands read."""
     src, dest = resolved(request, "src"), resolved(request, "dest")
     if not src.is_dir():
         raise BadInput(f"sandbox_build_src {quoted(str(src))} is not a directory on the controller.")
@@ -70,28 +70,30 @@ def pack(planned: Request) -> None:
     print(name)
 
 
+def forget(planned: Request) -> None:
+    for old in map(Path(planned["incoming"]).with_name, RESULTS):
+        if old.is_dir() and not old.is_symlink():
+            shutil.rmtree(old)
+        else:
+            old.unlink(missing_ok=True)
+
+
 def unpack(planned: Request) -> None:
-    """Into an empty directory, whose entries then replace the earlier results. So no earlier link is followed."""
+    """Into an empty directory, whose entries then move into the host's folder. So no earlier link is followed."""
     incoming = Path(planned["incoming"])
     size, tally = incoming.stat().st_size, Tally()
     with tempfile.TemporaryDirectory(prefix=".incoming-", dir=incoming.parent) as fresh, incoming.open("rb") as file:
         # The host has applied the job's limits. These only keep an archive from growing as it is unpacked.
         Unpacker(fresh, "results", True, [], Limits(size, size // 512), tally).unpack(Archive(file), lambda: None)
         drop_escaping_links(fresh, fresh, tally, lambda: None)
-        for name in RESULTS:
-            old, new = incoming.with_name(name), Path(fresh, name)
-            if old.is_dir() and not old.is_symlink():
-                shutil.rmtree(old)
-            else:
-                old.unlink(missing_ok=True)
-            if os.path.lexists(new):
-                new.rename(old)
+        for name in set(RESULTS) & set(os.listdir(fresh)):
+            Path(fresh, name).rename(incoming.with_name(name))
     for refusal in tally.refused:
         print("Left out {path}: {reason}.".format(**refusal))
 
 
 if __name__ == "__main__":
     try:
-        {"plan": plan, "pack": pack, "unpack": unpack}[sys.argv[1]](json.load(sys.stdin))
+        {"plan": plan, "pack": pack, "forget": forget, "unpack": unpack}[sys.argv[1]](json.load(sys.stdin))
     except (SandboxError, OSError) as error:
         sys.exit(str(error))

@@ -19,6 +19,7 @@
       always:
         - name: Bring the results back
           ansible.builtin.import_tasks: bring_back.yml
+          when: sandbox_build_result.name | default(none) is not none  # Refused options replace nothing.
   always:
     # Only root could empty a read-only directory of the source as it is.
     - name: Remove the staging directory

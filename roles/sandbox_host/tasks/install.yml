@@ -35,6 +35,7 @@
       ansible.builtin.apt:
         name: "{{ __sandbox_host_missing }}"
         update_cache: true
+        fail_on_autoremove: "{{ 'docker.io' in __sandbox_host_missing }}"  # It would replace a running docker-ce.
       when: not ansible_check_mode and __sandbox_host_missing | length > 0
 
     - name: Start the engine, now and at boot
