@@ -54,7 +54,7 @@ test-newest: tools
 
 test-campaign: tools
 	$(READY) engine test
-	.venv/bin/python $(PYTEST) --numprocesses 6 tests/campaign
+	.venv/bin/python $(PYTEST) --numprocesses 6 --dist worksteal tests/campaign
 
 bench:
 	@dev/venv .cache/venv-bench dev/requirements/bench.txt

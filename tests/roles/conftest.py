@@ -12,7 +12,7 @@ from tests.support.systemd_host import SystemdHost, import_host
 
 
 class Hosts:
-    """Installing an engine is the slowest part, so one host serves every test that it can."""
+    """Installing an engine is the slowest part, so one host serves all the tests of an xdist group."""
 
     def __init__(self, engine, stack):
         image = import_host(engine)

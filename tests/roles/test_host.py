@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles-1")]
 
 # Comes first in the engine's PATH, and quietly drops a part of each container's configuration.
 LAX_RUNTIME = """#!/usr/bin/python3

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.trees import contents, plant
 
-pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles-2")]
 
 
 def build(operator, *flags, playbook="build", **variables):

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles-2")]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.systemd_host import ENGINE_URL
 
-pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles")]
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles-1")]
 
 
 def traces(host):
