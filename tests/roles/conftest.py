@@ -36,11 +36,10 @@ class Hosts:
 class Operator:
     """Runs Ansible against one host, with a home and a temporary directory of its own."""
 
-    def __init__(self, controller, host):
+    def __init__(self, controller, host, temporary):
         self.host = host
         self.home = controller.directory
-        self.temporary = self.home / "temporary"
-        self.temporary.mkdir()
+        self.temporary = temporary  # Ansible puts a socket there.
         self._controller = controller
         controller.environment.update(HOME=self.home, TMPDIR=self.temporary)
 
@@ -81,8 +80,8 @@ def controller(tmp_path, request):
 
 
 @pytest.fixture
-def on_bare_host(hosts, controller):
-    return Operator(controller, hosts.bare())
+def on_bare_host(hosts, controller, sockets):
+    return Operator(controller, hosts.bare(), sockets)
 
 
 @pytest.fixture
@@ -93,5 +92,5 @@ def host(hosts):
 
 
 @pytest.fixture
-def operator(host, controller):
-    return Operator(controller, host)
+def operator(host, controller, sockets):
+    return Operator(controller, host, sockets)
