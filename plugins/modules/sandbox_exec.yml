@@ -110,7 +110,9 @@ EXAMPLES: |
 
 RETURN:
   rc:
-    description: The exit code, V(124) after the deadline, V(130) after a cancellation, or null if there is none to tell.
+    description:
+      - The exit code, V(124) after the deadline, V(130) after a cancellation, or null if there is none to tell.
+      - ansible-core 2.22 drops a null C(rc) from a task's result, so test it as C(result.rc | default(none)).
     returned: always
     type: int
   stdout:

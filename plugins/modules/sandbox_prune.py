@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge import quick_start  # noqa: F401
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.options import TEARDOWN, Spec, teardown_options
+from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.options import Spec
 from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.task import Task, run
+from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.teardown_options import TEARDOWN, teardown_options
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown import blank, teardown
 from ansible_collections.buildhost.sandbox.plugins.module_utils._values.errors import BadInput
 from ansible_collections.buildhost.sandbox.plugins.module_utils._values.report import Report

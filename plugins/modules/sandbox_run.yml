@@ -151,7 +151,9 @@ RETURN:
     returned: always
     type: str
   rc:
-    description: That of the last step that ran, V(124) after a deadline, V(130) after a cancellation, or null.
+    description:
+      - That of the last step that ran, V(124) after a deadline, V(130) after a cancellation, or null.
+      - ansible-core 2.22 drops a null C(rc) from a task's result, so test it as C(result.rc | default(none)).
     returned: always
     type: int
   timed_out:

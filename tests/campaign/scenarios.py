@@ -190,4 +190,15 @@ class Run(Destroy):
         return not box and contents(self.place / "dest") == {"out": "carried0\n"}
 
 
-SCENARIOS = [Exec, ExecThatHangs, Destroy, Prune, Create, Recreate, Info, Copy, Fetch, Run]
+class RunThatHangs(Destroy):
+    module = "run"
+    succeeds = False
+
+    def prepare(self):
+        return self.lab.job({"shell": self.command.shell, "timeout": 0.5}, name="box", pull="never")
+
+    def promised(self, result, box):
+        return False
+
+
+SCENARIOS = [Exec, ExecThatHangs, Destroy, Prune, Create, Recreate, Info, Copy, Fetch, Run, RunThatHangs]

@@ -29,7 +29,7 @@ def test_a_play_runs_a_command_stops_a_hung_one_and_destroys_the_sandbox(lab, an
         ]
     ).wait(rc=0)
     ran, pretended, hung, predicted, destroyed = run.results
-    assert (ran["stdout"], pretended["rc"]) == ("\ufffd{{ 7*7 }}!", None)
+    assert (ran["stdout"], pretended.get("rc")) == ("\ufffd{{ 7*7 }}!", None)  # 2.22 drops a null rc.
     assert (hung["failed"], hung["rc"], hung["stopped"], hung["stdout"]) == (True, 124, True, "started")
     assert predicted["removed"] == destroyed["removed"]
     assert f"-volume {lab.full('box-vol')}" in run.output
@@ -101,7 +101,7 @@ def test_ending_the_task_early_ends_the_command(lab, ansible, stubborn, ending):
 def test_a_closed_terminal_also_ends_a_module_called_by_its_short_name(lab, ansible, stubborn):
     lab.sandbox()
     arguments = json.dumps({**lab.options, "name": "box", "shell": stubborn.shell})
-    run = ansible.start("ansible", "localhost", "-m", "sandbox_exec", "-a", arguments, cwd=ROOT)
+    run = ansible.start("ansible", "localhost", "-m", "sandbox_exec", "-a", arguments, *ansible.interpreter(), cwd=ROOT)
     stubborn.wait_until_running()
     run.close_terminal()
     stubborn.wait_until_gone()

@@ -197,6 +197,19 @@ def test_a_killed_create_is_taken_back_by_its_watchdog(lab, proxy, ansible):
     wait_for(lambda: lab.left() == [], "the rollback")
 
 
+def test_a_killed_creates_watchdog_stops_again_the_sandbox_that_it_woke(lab, proxy, ansible):
+    container = lab.create()["sandbox"]["containers"][0]["id"]
+    lab.client.stop(container, timeout=0)
+    rule = proxy.on(r"GET /containers/\w+/logs", faults.hang)
+    run = ansible.adhoc("create", name="box", image=lab.image)
+    wait_for(lambda: rule.hits, "the look after the start")
+    assert lab.state(container) == "running"
+    os.kill(ansible.module_pid(), signal.SIGKILL)
+    run.wait(rc=2)
+    wait_for(lambda: lab.state(container) == "exited", "the stop")
+    assert len(lab.left()) == 2
+
+
 def test_an_outsiders_volume_or_container_of_the_same_name_is_left_alone(lab):
     lab.client.create_volume(f"{lab.prefix}_a_workspace")
     lab.client.create_container(lab.image, ["true"], name=f"{lab.prefix}_b")

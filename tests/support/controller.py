@@ -98,11 +98,11 @@ class Controller:
             "-a",
             arguments,
             *flags,
-            *self._interpreter(),
+            *self.interpreter(),
         )
 
     def playbook(self, path, *flags, **environment):
-        return self.start("ansible-playbook", path, *self._interpreter(), *flags, **environment)
+        return self.start("ansible-playbook", path, *self.interpreter(), *flags, **environment)
 
     def play(self, tasks, *flags, hosts="localhost", **environment):
         """The connection options reach the tasks through the action group."""
@@ -124,7 +124,7 @@ class Controller:
         (pid,) = [pid for pid, parent in ours.items() if parent not in ours]
         return pid
 
-    def _interpreter(self):
+    def interpreter(self):
         return "-e", f"ansible_python_interpreter={self.python}"
 
     def close(self):

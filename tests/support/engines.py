@@ -136,17 +136,20 @@ class DockerOverTls(Docker):
         super().__init__()
         self.certificates = make_certificates(self.directory / "certs")
         self._listener = socket.create_server(("127.0.0.1", 0))
+        self._address = self._listener.getsockname()
         self.options = {
-            "docker_host": f"tcp://127.0.0.1:{self._listener.getsockname()[1]}",
+            "docker_host": f"tcp://127.0.0.1:{self._address[1]}",
             "validate_certs": True,
             "ca_path": f"{self.certificates}/ca.pem",
             "client_cert": f"{self.certificates}/cert.pem",
             "client_key": f"{self.certificates}/key.pem",
         }
 
-    def __exit__(self, *_):
-        self._listener.close()
-        super().__exit__()
+    def start(self):
+        if self._daemon:
+            self._listener = socket.create_server(self._address)
+        with self._listener:  # Only the daemon keeps it, so a dead one refuses connections.
+            super().start()
 
     def _command(self):
         files = {"tlscacert": "ca.pem", "tlscert": "server.pem", "tlskey": "server-key.pem"}

@@ -14,7 +14,6 @@ from .._runner.endpoint import DEFAULT_HOST, Endpoint
 from .._values import scalars
 from .._values.errors import BadInput
 from .._values.labels import DEFAULT_PREFIX
-from .._values.units import duration
 
 Params = Mapping[str, Any]
 Spec = dict[str, dict[str, Any]]
@@ -74,20 +73,10 @@ COMMON: Spec = {
 
 NAME: Spec = {"name": {"type": "raw", "required": True}}
 
-TEARDOWN: Spec = {
-    "keep_volume": {"type": "bool", "default": False},
-    "retry_for": {"type": "raw", "default": "5s"},
-    "timeout": {"type": "raw", "default": "10m"},
-}
-
 
 def endpoint(params: Params) -> Endpoint:
     tls = {key: params[key] for key in ("tls", "validate_certs", "ca_path", "client_cert", "client_key")}
     return Endpoint(filled("docker_host", params["docker_host"]), params["api_version"], **tls)
-
-
-def teardown_options(params: Params) -> dict[str, Any]:
-    return {"keep_volume": params["keep_volume"], "retry_for": duration("retry_for", params["retry_for"], zero_ok=True)}
 
 
 def filled(option: str, value: object) -> str:

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 LINE_LIMIT = 300
@@ -28,10 +29,12 @@ def quoted(value: object) -> str:
 def masked(text: str, secrets: Iterable[str]) -> str:
     """Hides each line of each secret. Shorter lines, such as the 1 of CI=1, would match by chance."""
     lines = (line.strip() for secret in secrets for line in secret.splitlines())
-    found = {line for line in lines if len(line) >= SHORTEST_SECRET and line in text}
-    for line in sorted(found, key=len, reverse=True):
-        text = text.replace(line, MASK)
-    return text
+    hidden = bytearray(len(text))  # Marked first and replaced afterwards, as secrets can overlap.
+    for line in {line for line in lines if len(line) >= SHORTEST_SECRET and line in text}:
+        start = -1
+        while (start := text.find(line, start + 1)) >= 0:
+            hidden[start : start + len(line)] = b"\1" * len(line)
+    return "".join(MASK if run[1] else text[run.start() : run.end()] for run in re.finditer(b"(\1+)|\0+", hidden))
 
 
 def last_lines(output: str, count: int, secrets: Iterable[str]) -> list[str]:
