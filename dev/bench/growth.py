@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from tests.support import engines
 from tests.support.controller import task
 from tests.support.proxy import Proxy
 
-from .rig import Rig, Timing, check, compare, show
+from .rig import PAIRS, Rig, Timing, check, compare, show
 from .speed import MB, big_file, flood, small_files, weigh
 
 _NOTE_PEAK = "import atexit, shutil; atexit.register(shutil.copyfile, '/proc/self/status', {!r})"
@@ -46,15 +47,20 @@ def memory(rig: Rig) -> None:
 
 
 def many(rig: Rig) -> None:
-    """One run of each size, through a proxy that counts the calls, less the time of a prune with nothing to do."""
+    """Through a proxy that counts the calls, and less the time of a prune with nothing to do."""
+
+    def prune(count: int) -> float:
+        rig.make_sandboxes(count)
+        proxy.calls.clear()
+        timing = rig.play([task("prune", docker_host=proxy.url)])
+        check(len(rig.results[0]["removed"]) == 2 * count and not rig.lab.left(), "an empty engine")
+        return timing.tasks
+
     each, listings = [], []
     with Proxy(rig.lab.engine.directory / "count.sock", rig.lab.engine.socket) as proxy:
-        idle = min(rig.play([task("prune", docker_host=proxy.url)]).tasks for _ in range(3))
-        for count in (50, 500):
-            rig.make_sandboxes(count)
-            proxy.calls.clear()
-            each.append((rig.play([task("prune", docker_host=proxy.url)]).tasks - idle) / count)
-            check(len(rig.results[0]["removed"]) == 2 * count and not rig.lab.left(), "an empty engine")
+        idle = statistics.median(prune(0) for _ in range(PAIRS))
+        for count, runs in ((50, PAIRS), (500, 1)):
+            each.append((statistics.median(prune(count) for _ in range(runs)) - idle) / count)
             listings.append(len(proxy.seen(r"GET /(containers/json|volumes|networks)(\?|$)")))
     show("prune, time each of 500 over each of 50", each[1] / each[0], 1.3, f"{each[1]:.3f} s beside {each[0]:.3f} s")
     show(

@@ -78,7 +78,7 @@ def job(rig: Rig) -> None:
 
     ours = task("run", **lab.job("sh build.sh", src=f"{work}/src", artifacts=["out"], dest=str(work), memory="512m"))
     peer = peer_job(lab.image, lab.full("peer"), work)
-    compare("a whole job", partial(run, [ours], work / "out"), partial(run, peer, work / "peer-out"), 0.25)
+    compare("a whole job", partial(run, [ours], work / "out"), partial(run, peer, work / "peer-out"), 0.25, 11)
 
 
 def prune(rig: Rig) -> None:
@@ -90,7 +90,7 @@ def prune(rig: Rig) -> None:
 
     names = [rig.lab.full(f"box{number}") for number in range(50)]
     peer = shell(f"docker rm -fv {' '.join(names)} && docker volume rm {' '.join(f'{name}-vol' for name in names)}")
-    compare("prune of 50 running sandboxes", partial(run, [task("prune")]), partial(run, [peer]), 1.1)
+    compare("prune of 50 running sandboxes", partial(run, [task("prune")]), partial(run, [peer]), 1.1, 11)
 
 
 def transfer(rig: Rig) -> None:

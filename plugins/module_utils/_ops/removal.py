@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 from .._runner.engine import Engine
 from .._values.deadline import Deadline
@@ -16,6 +17,7 @@ from .._values.objects import CONTAINER, NETWORK, VOLUME, Key, Thing
 from .inventory import holders, in_parallel
 
 _RETRY_PAUSE = 0.2
+_MANY = 100  # Running containers. With fewer, killing them first costs more than it saves.
 _MAY_PASS = re.compile(r"in use|being used|in progress|active endpoints|busy", re.IGNORECASE)
 
 
@@ -30,8 +32,22 @@ class Removal:
         """`with_volumes` are the ids of the containers that may take their anonymous volumes along."""
         self._with_volumes = with_volumes
         self._ours = {thing.key for thing in things}
-        self._persist([thing for thing in things if thing.kind == CONTAINER])
+        containers = [thing for thing in things if thing.kind == CONTAINER]
+        self._kill_if_many(containers)
+        self._persist(containers)
         self._persist([thing for thing in things if thing.kind != CONTAINER])
+
+    def _kill_if_many(self, containers: list[Thing]) -> None:
+        """Docker reads the host's whole mount table for each removal, and every running container lengthens it."""
+
+        def kill(container: Thing) -> None:
+            with suppress(EngineError):  # The forced removal kills too, and reports what goes wrong.
+                self._engine.kill(container)
+
+        # A container run with --rm takes its anonymous volumes along when it is killed.
+        running = [each for each in containers if each.state == "running" and each.id in self._with_volumes]
+        if len(running) >= _MANY and not self._engine.endpoint.podman:
+            in_parallel(kill, running)
 
     def _persist(self, things: list[Thing]) -> None:
         pending = self._round(things)
