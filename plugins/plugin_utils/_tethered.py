@@ -9,10 +9,10 @@ import os
 import threading
 from typing import Any
 
-from ansible.plugins.action.normal import ActionModule as Normal
+from ._quick import Quick
 
 
-class Tethered(Normal):
+class Tethered(Quick):
     """Ansible's worker outlives a controller that is killed or loses its terminal, and keeps ssh open.
 
     This ends the worker too. The module then finds its output closed, and takes that as a cancellation.
