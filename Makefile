@@ -6,7 +6,7 @@ PYTEST = -m pytest --quiet --dist loadgroup --numprocesses 4
 READY = @.venv/bin/python -m tests.support.ready
 
 # What an engine, a Python or an SDK can change. The tests that start Ansible are marked `versions`.
-IN_PROCESS = tests/integration/test_exec.py tests/integration/test_transfer.py tests/integration/test_job.py
+IN_PROCESS = tests/integration/test_helpers.py tests/integration/test_exec.py tests/integration/test_transfer.py tests/integration/test_job.py
 LIFE_CYCLE = tests/conformance tests/integration/test_create.py tests/integration/test_pull.py
 
 .PHONY: demo test lint test-matrix test-podman test-tls test-gvisor test-oldest test-newest test-campaign bench tools
@@ -24,6 +24,7 @@ lint: tools
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	MYPYPATH=plugins .venv/bin/mypy --cache-dir .mypy_cache/roles $(wildcard roles/*/files/*.py)
+	.venv/bin/python dev/sync_returns.py --check
 	.venv/bin/ansible-lint --offline </dev/null 2>&1
 	dev/sanity </dev/null 2>&1
 
@@ -54,7 +55,7 @@ test-newest: tools
 
 test-campaign: tools
 	$(READY) engine test
-	.venv/bin/python $(PYTEST) --numprocesses 6 --dist worksteal tests/campaign
+	.venv/bin/python $(PYTEST) --numprocesses 6 --dist worksteal tests/campaign --sample $(or $(SAMPLE),1)
 
 bench:
 	@dev/venv .cache/venv-bench dev/requirements/bench.txt

@@ -10,3 +10,21 @@ action_groups:
     - sandbox_info
     - sandbox_prune
     - sandbox_run
+plugin_routing:
+  modules:
+    sandbox_copy:
+      action_plugin: buildhost.sandbox.sandbox
+    sandbox_create:
+      action_plugin: buildhost.sandbox.sandbox
+    sandbox_destroy:
+      action_plugin: buildhost.sandbox.sandbox
+    sandbox_exec:
+      action_plugin: buildhost.sandbox.sandbox
+    sandbox_fetch:
+      action_plugin: buildhost.sandbox.sandbox
+    sandbox_info:
+      action_plugin: buildhost.sandbox.sandbox
+    sandbox_prune:
+      action_plugin: buildhost.sandbox.sandbox
+    sandbox_run:
+      action_plugin: buildhost.sandbox.sandbox

@@ -63,6 +63,7 @@ RETURN:
     description: How much they hold.
     returned: always
     type: int
+  # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
     description: Whether something on the host changed, also when the task failed half-way.
     returned: always

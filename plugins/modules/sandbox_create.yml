@@ -65,6 +65,7 @@ RETURN:
     description: The sandbox, shaped as in M(buildhost.sandbox.sandbox_info). Null if there is none to describe.
     returned: always
     type: dict
+  # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
     description: Whether something on the host changed, also when the task failed half-way.
     returned: always

@@ -27,6 +27,7 @@ EXAMPLES: |
       name: job-42
 
 RETURN:
+  # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   removed:
     description: The objects that are now gone, as C(kind), C(id) and C(name).
     returned: always

@@ -15,56 +15,8 @@ DOCUMENTATION:
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
+    - buildhost.sandbox._common.command
   options:
-    argv:
-      description: The command as a list of words. Quote one like V(3.10), which YAML would change. Give exactly one of C(argv), C(command) and C(shell).
-      type: list
-      elements: raw
-    command:
-      description: The command as a string, which is split as a shell would split it, and run without one.
-      type: raw
-    shell:
-      description: A script for C(/bin/sh -c).
-      type: raw
-    chdir:
-      description: Where to run the command. A relative path is under the sandbox's working directory, the default.
-      type: str
-    env:
-      description:
-        - Variables to add to the sandbox's own. At most 1000, each under 128KiB, and 1MiB in all.
-        - Integers and booleans become V(4), V(true) and V(false). Quote any other value that is not a string.
-      type: dict
-    user:
-      description:
-        - Who runs the command, as a name or uid with an optional C(:group), in quotes. The default is the sandbox's user.
-        - Uid 65533 keeps the lease and is refused.
-      type: str
-    stdin:
-      description: Text for the command's input, at most 64MiB.
-      type: raw
-    stdin_add_newline:
-      description: Add a newline to C(stdin).
-      type: bool
-      default: true
-    strip_empty_ends:
-      description: Strip line ends from the end of C(stdout) and C(stderr).
-      type: bool
-      default: true
-    max_output:
-      description:
-        - How much of each stream to return, at most 64MiB.
-        - Of a longer one, the first and the last half are kept, with a line between them that counts what was cut.
-      type: raw
-      default: 1MiB
-    log_path:
-      description:
-        - A file on the build host to which both streams are appended as they come, for C(tail -f). Its mode is 0600.
-        - Its directory must exist, and it must not be a link. The task fails if the log could not be written.
-      type: path
-    max_log:
-      description: How much this command may add to the log.
-      type: raw
-      default: 1GiB
     timeout:
       description: The command's deadline, counted from its start. Finding the sandbox gets as long again, and 5s at least.
       type: raw
@@ -151,6 +103,7 @@ RETURN:
     description: How long the command ran, in seconds.
     returned: always
     type: float
+  # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
     description: Whether something on the host changed, also when the task failed half-way.
     returned: always

@@ -55,6 +55,7 @@ EXAMPLES: |
       max_size: 500m
 
 RETURN:
+  # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   files:
     description: How many files and links were fetched, also those that the host already had.
     returned: always

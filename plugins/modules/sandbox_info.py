@@ -1,27 +1,30 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 """Documented in sandbox_info.yml."""
 
 from __future__ import annotations
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge import quick_start  # noqa: F401
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.options import Spec
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.task import Task, run
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.info import blank, info
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.labels import checked_name
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.report import Report
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import (
+    Spec,
+    Task,
+    parse_name,
+    timeout_option,
+)
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
+from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.info.describe import InfoResult, info
 
-ARGUMENT_SPEC: Spec = {"name": {"type": "raw"}, "timeout": {"type": "raw", "default": "10m"}}
+ARGUMENT_SPEC: Spec = {"name": {"type": "raw"}, **timeout_option("10m")}
 
 
-def operate(task: Task) -> Report:
+def operate(task: Task) -> Outcome[InfoResult]:
     name = task.params["name"]
-    return info(task.engine, task.labels, None if name is None else checked_name(name))
+    return info(task.engine, task.keys, None if name is None else parse_name(name))
 
 
 def main() -> None:
-    run(ARGUMENT_SPEC, operate, blank())
+    run(ARGUMENT_SPEC, operate, InfoResult())
 
 
 if __name__ == "__main__":

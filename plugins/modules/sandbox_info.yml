@@ -75,6 +75,7 @@ RETURN:
         description: Its networks. One that was cut stays until the sandbox is removed.
         type: list
         elements: dict
+  # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
     description: Whether something on the host changed, also when the task failed half-way.
     returned: always

@@ -1,20 +1,22 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 """Documented in sandbox_prune.yml."""
 
 from __future__ import annotations
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge import quick_start  # noqa: F401
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.options import Spec
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.task import Task, run
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.teardown_options import TEARDOWN, teardown_options
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown import blank, teardown
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.errors import BadInput
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.report import Report
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.scalars import mapping
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.scope import Selection
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.units import age
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import Spec, Task
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.scalars import mapping
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.teardown import (
+    TEARDOWN,
+    teardown_with_options,
+)
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
+from ansible_collections.buildhost.sandbox.plugins.module_utils._model.errors import BadInput
+from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._model.scope import PruneScope
+from ansible_collections.buildhost.sandbox.plugins.module_utils._model.units import parse_age
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown.sweep import TeardownResult
 
 _ABSENT = "(not given)"
 
@@ -28,23 +30,23 @@ ARGUMENT_SPEC: Spec = {
 }
 
 
-def operate(task: Task) -> Report:
+def operate(task: Task) -> Outcome[TeardownResult]:
     params = task.params
     for selector in ("older_than", "labels", "expired"):
         if params[selector] in (None, "", {}):
             raise BadInput(f"{selector} is given but empty. To prune without this selector, leave it out.")
-    selection = Selection(
-        task.labels,
-        older_than=None if params["older_than"] == _ABSENT else age("older_than", params["older_than"]),
+    scope = PruneScope(
+        task.keys,
+        older_than=None if params["older_than"] == _ABSENT else parse_age("older_than", params["older_than"]),
         expired=params["expired"],
-        volume_grace=age("volume_grace", params["volume_grace"], zero_ok=True),
-        having=None if _ABSENT in params["labels"] else mapping("labels", params["labels"]),
+        volume_grace=parse_age("volume_grace", params["volume_grace"], zero_ok=True),
+        labels=None if _ABSENT in params["labels"] else mapping("labels", params["labels"]),
     )
-    return teardown(task.engine, selection, check_mode=task.check_mode, **teardown_options(params))
+    return teardown_with_options(task, scope)
 
 
 def main() -> None:
-    run(ARGUMENT_SPEC, operate, blank())
+    run(ARGUMENT_SPEC, operate, TeardownResult())
 
 
 if __name__ == "__main__":

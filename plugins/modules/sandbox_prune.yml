@@ -49,6 +49,7 @@ EXAMPLES: |
     buildhost.sandbox.sandbox_prune:
 
 RETURN:
+  # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   removed:
     description: The objects that are now gone, as C(kind), C(id) and C(name).
     returned: always

@@ -16,6 +16,7 @@ DOCUMENTATION:
     - buildhost.sandbox._common.create
     - buildhost.sandbox._common.exclude
     - buildhost.sandbox._common.limits
+    - buildhost.sandbox._common.steps
   options:
     name:
       description: The sandbox's name. The default is a fresh one. That of an existing sandbox is refused.
@@ -26,72 +27,6 @@ DOCUMENTATION:
     src:
       description: A directory on the build host, whose contents become C(/work/repo).
       type: path
-    steps:
-      description: The commands, in order. At most 200, with at most 256MiB of C(max_output) between them.
-      type: list
-      elements: dict
-      required: true
-      suboptions:
-        name:
-          description: What to call the step.
-          type: str
-          required: true
-        timeout:
-          description: The step's deadline. That of the job applies as well.
-          type: raw
-        network:
-          description: Cut the network before this step, for the rest of the job.
-          type: str
-          choices: [none]
-        argv:
-          description: The command as a list of words. Quote one like V(3.10), which YAML would change. Give exactly one of C(argv), C(command) and C(shell).
-          type: list
-          elements: raw
-        command:
-          description: The command as a string, which is split as a shell would split it, and run without one.
-          type: raw
-        shell:
-          description: A script for C(/bin/sh -c).
-          type: raw
-        chdir:
-          description: Where to run the command. A relative path is under the sandbox's working directory, the default.
-          type: str
-        env:
-          description:
-            - Variables to add to the sandbox's own. At most 1000, each under 128KiB, and 1MiB in all.
-            - Integers and booleans become V(4), V(true) and V(false). Quote any other value that is not a string.
-          type: dict
-        user:
-          description:
-            - Who runs the command, as a name or uid with an optional C(:group), in quotes. The default is the sandbox's user.
-            - Uid 65533 keeps the lease and is refused.
-          type: str
-        stdin:
-          description: Text for the command's input, at most 64MiB.
-          type: raw
-        stdin_add_newline:
-          description: Add a newline to C(stdin).
-          type: bool
-          default: true
-        strip_empty_ends:
-          description: Strip line ends from the end of C(stdout) and C(stderr).
-          type: bool
-          default: true
-        max_output:
-          description:
-            - How much of each stream to return, at most 64MiB.
-            - Of a longer one, the first and the last half are kept, with a line between them that counts what was cut.
-          type: raw
-          default: 1MiB
-        log_path:
-          description:
-            - A file on the build host to which both streams are appended as they come, for C(tail -f). Its mode is 0600.
-            - Its directory must exist, and it must not be a link. The task fails if the log could not be written.
-          type: path
-        max_log:
-          description: How much this command may add to the log.
-          type: raw
-          default: 1GiB
     artifacts:
       description:
         - Up to 200 paths under C(/work/repo), not patterns, to fetch to the same paths under O(dest).
@@ -170,6 +105,7 @@ RETURN:
     returned: always
     type: list
     elements: dict
+  # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   files:
     description: How many files and links were fetched, also those that the host already had.
     returned: always

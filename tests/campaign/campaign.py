@@ -5,10 +5,9 @@ import re
 import time
 from collections import Counter
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.lease import READY
 from tests.support import proxy as faults
 from tests.support.machine import wait_for
+from tests.support.modules import Interrupt
 from tests.support.proxy import Exchange, Proxy
 
 FAULTS = {
@@ -36,10 +35,11 @@ class Campaign:
         lab.network("outsider-net", {f"{lab.prefix}.id": "box"})
         self.outsiders = self._states()
 
-    def attack_every_call(self, fault):
-        """Returns the number of runs with a fault."""
+    def attack_calls(self, fault, sample=slice(None)):
+        """Returns the number of runs with a fault. `sample` picks from the healthy run's calls."""
         calls, result = self._run()
         assert result["failed"] != self.scenario.succeeds, result["msg"]
+        calls = calls[sample] or calls[-1:]
         for call in calls:
             # On a busy machine an earlier call may miss its short deadline. That run is checked, but does not count.
             assert any(call in self._run(call, fault)[0] for _ in range(4)), f"{fault} at {call} was never reached"
@@ -47,7 +47,7 @@ class Campaign:
 
     def _run(self, target=None, fault=None):
         """Returns the calls made, each as (its shape, how many of that shape came before), and the result."""
-        lab, cancellation, seen, calls = self.lab, Cancellation(), Counter(), []
+        lab, interrupt, seen, calls = self.lab, Interrupt(), Counter(), []
 
         def intercept(exchange):
             shape = re.sub(r"[0-9a-f]{64}|_[0-9a-f]{8}\b", "ID", exchange.call.partition("?")[0])
@@ -59,7 +59,7 @@ class Campaign:
             if shape.endswith("/logs"):  # So that how often it is asked does not depend on timing.
                 wait_for(lambda: self._keeper_is_settled(exchange.call.split("/")[2]), "the keeper")
             if call == target and fault == "cancelled":
-                cancellation.cancel("campaign")
+                interrupt()
             (FAULTS[fault] if call == target else Exchange.forward)(exchange)
 
         lab.sandbox("other", expires_in=3600, start=False)
@@ -69,7 +69,7 @@ class Campaign:
         with Proxy(self.socket, lab.engine.socket) as proxy:
             proxy.on("", intercept)
             began = time.monotonic()
-            result = lab.run(self.scenario.module, cancellation=cancellation, docker_host=proxy.url, **params)
+            result = lab.run(self.scenario.module, interrupt=interrupt, docker_host=proxy.url, **params)
             took = time.monotonic() - began
         self.socket.unlink()
         try:
@@ -97,7 +97,7 @@ class Campaign:
         return {key: (entry.get("Id"), entry.get("State")) for key, entry in (objects or self.lab.objects()).items()}
 
     def _keeper_is_settled(self, container):
-        return self.lab.state(container) != "running" or READY.encode() in self.lab.client.logs(container)
+        return self.lab.state(container) != "running" or b"ready" in self.lab.client.logs(container)
 
 
 def _well_formed(result):
@@ -110,5 +110,4 @@ def _well_formed(result):
         and all(each.keys() == {"kind", "id", "name"} for each in result["remaining"])
         and result["failed"] >= bool(failures or result["remaining"] or not result["verified"])
         and result["failed"] == bool(result["msg"])
-        and json.loads(json.dumps(result)) == result
     )

@@ -1,10 +1,14 @@
 """A fault at every engine call of every module, and the proof that this can fail."""
 
+import itertools
+
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops import inventory, job, power, teardown
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.report import Report
-from tests.support.machine import ROOT
+from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.common import inventory, lifecycle
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.job import run as job
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown import sweep
+from tests.support.modules import MODULES
 
 from .campaign import FAULTS, WAITS, Campaign
 from .scenarios import SCENARIOS, Destroy, ExecThatHangs
@@ -19,37 +23,33 @@ def campaign(lab, tmp_path, sockets, request):
 
 @pytest.mark.parametrize("scenario", SCENARIOS[::-1], ids=lambda scenario: scenario.__name__)
 @pytest.mark.parametrize("fault", FAULTS)
-def test_the_promises_hold_under_a_fault_at_any_call(campaign, scenario, fault, record_property, monkeypatch):
+def test_the_promises_hold_under_a_fault_at_any_call(campaign, scenario, fault, record_property, monkeypatch, request):
     if fault in ("hang", "drip"):
-        monkeypatch.setattr(job, "AFTERWARDS", WAITS["timeout"])
-    record_property("runs", campaign(scenario).attack_every_call(fault))
+        monkeypatch.setattr(job, "CLOSING_SECONDS", WAITS["timeout"])
+    step = request.config.getoption("--sample")
+    sample = slice(list(FAULTS).index(fault) % step, None, step)
+    record_property("runs", campaign(scenario).attack_calls(fault, sample))
 
 
 def test_every_module_has_a_scenario():
-    modules = {path.stem.removeprefix("sandbox_") for path in (ROOT / "plugins/modules").glob("*.py")}
-    assert {scenario.module for scenario in SCENARIOS} == modules
+    assert {scenario.module for scenario in SCENARIOS} == set(MODULES)
 
 
-def pretend_to_stop(engine, container):
-    report = Report()
-    report.verified = True
-    return report
+def only_a_first_listing():
+    count = itertools.count()  # Each module's process counts from zero.
+    return lambda *given: inventory.Listing([], {}) if next(count) else inventory.list_resources(*given)
 
 
 @pytest.mark.parametrize(
     ("sabotage", "scenario", "finding"),
     [
-        (
-            (teardown._Sweep, "_closing_look", lambda self: (self.engine, inventory.Look([], {}))),
-            Destroy,
-            "a leftover is not reported|a false ok",
-        ),
-        ((power, "stop", pretend_to_stop), ExecThatHangs, "a leftover is not reported"),
-        ((inventory, "carries", lambda labels, marks: True), Destroy, "a bystander changed"),
+        ((sweep, "list_resources", only_a_first_listing()), Destroy, "a leftover is not reported|a false ok"),
+        ((lifecycle, "stop", lambda *_: Outcome(None, verified=True)), ExecThatHangs, "a leftover is not reported"),
+        ((inventory, "has_labels", lambda *_: True), Destroy, "a bystander changed"),
     ],
     ids=["no second listing", "no stop", "no label check"],
 )
 def test_the_campaign_goes_red_when_a_safeguard_is_taken_out(campaign, monkeypatch, sabotage, scenario, finding):
     monkeypatch.setattr(*sabotage)
     with pytest.raises(AssertionError, match=finding):
-        campaign(scenario).attack_every_call("did nothing")
+        campaign(scenario).attack_calls("did nothing")

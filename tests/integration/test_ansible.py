@@ -16,6 +16,28 @@ pytestmark = pytest.mark.versions
 
 REPORT = {"changed", "failures", "failure_count", "remaining", "verified"}
 
+GC_SPY = """
+import gc, sys
+compiled = set()
+def note(event, args):
+    what = None
+    if event == "open" and str(args[0]).endswith("_engine/runner.py"):
+        what = f"pack {{gc.isenabled()}}"
+    elif event == "subprocess.Popen" and "AnsiballZ_" in str(args[1]):
+        what = f"launch {{gc.isenabled()}}"
+    elif event == "import" and args[0] == "docker":
+        what = f"import {{gc.isenabled()}}"
+    elif event == "socket.connect" and str(args[1]).endswith(".sock"):
+        what = f"connect {{gc.isenabled()}}"
+    elif event == "compile" and ".zip/" in str(args[1]) and str(args[1]).endswith("_engine/runner.py"):
+        what = "compile twice" if args[1] in compiled else "compile once"
+        compiled.add(args[1])
+    if what:
+        with open({log!r}, "a") as file:
+            print(what, file=file)
+sys.addaudithook(note)
+"""
+
 
 def test_a_play_runs_a_command_stops_a_hung_one_and_destroys_the_sandbox(lab, ansible, stubborn):
     lab.sandbox()
@@ -34,6 +56,24 @@ def test_a_play_runs_a_command_stops_a_hung_one_and_destroys_the_sandbox(lab, an
     assert predicted["removed"] == destroyed["removed"]
     assert f"-volume {lab.full('box-vol')}" in run.output
     assert (stubborn.pids(), lab.left()) == ([], [])
+
+
+def test_the_defaults_of_one_module_do_not_reach_another_through_their_action_plugin(lab, ansible):
+    lab.sandbox()
+    defaults = {"module_defaults": {**task("exec", command="echo default"), **task("destroy", keep_volume=True)}}
+    defaults["module_defaults"]["group/buildhost.sandbox.sandbox"] = lab.options
+    ran, _ = ansible.play([task(name, defaults, name="box") for name in ("exec", "destroy")]).wait(rc=0).results
+    assert (ran["stdout"], lab.left()) == ("default", ["box-vol"])
+
+
+def test_garbage_collection_pauses_only_while_the_module_is_packed_and_imported(lab, ansible, tmp_path):
+    """Each of these notes whether the collector is on: the worker as it packs and launches, the module likewise."""
+    (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(tmp_path / "log")))
+    lab.sandbox()
+    ansible.play([task("exec", name="box", command="true")], PYTHONPATH=tmp_path).wait(rc=0)
+    seen = set((tmp_path / "log").read_text().splitlines())
+    assert {"pack False", "launch True", "import False", "connect True", "compile once"} <= seen
+    assert not {"launch False", "connect False", "compile twice"} & seen
 
 
 def test_a_leftover_fails_the_play(lab, ansible):
@@ -55,7 +95,9 @@ def test_every_kind_of_refusal_carries_the_report_and_removes_nothing(lab, ansib
         "missing required arguments: name": task("exec", ignore, command="true"),
         "cannot reach the engine": task("prune", ignore, docker_host=f"unix://{sockets}/none"),
     }
-    for words, result in zip(cases, ansible.play(list(cases.values())).wait(rc=0).results):
+    results = ansible.play(list(cases.values())).wait(rc=0).results
+    assert len(results) == len(cases)
+    for words, result in zip(cases, results):
         assert result["failed"]
         assert words in result["msg"]
         assert result.keys() >= REPORT

@@ -9,10 +9,10 @@ from functools import partial
 
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
 from tests.support import proxy as faults
 from tests.support.lab import names
 from tests.support.machine import processes, wait_for
+from tests.support.modules import Interrupt
 
 START = r"POST /containers/\w+/start"
 INTERFACES = "tail -n +3 /proc/net/dev | cut -d: -f1 | grep -oE 'eth.|lo' | sort | xargs"
@@ -281,9 +281,9 @@ def test_a_refused_rollback_shows_after_the_original_error(lab, proxy):
 
 
 def test_a_create_that_the_engine_finishes_after_the_cancellation_is_taken_back(lab, proxy):
-    cancellation = Cancellation()
-    proxy.on("POST /containers/create", faults.before(lambda: (cancellation.cancel("test"), time.sleep(0.5))))
-    result = lab.fails("create", name="box", image=lab.image, cancellation=cancellation)
+    interrupt = Interrupt()
+    proxy.on("POST /containers/create", faults.before(lambda: (interrupt(), time.sleep(0.5))))
+    result = lab.fails("create", name="box", image=lab.image, interrupt=interrupt)
     assert (result["cancelled"], result["remaining"], result["verified"], lab.left()) == (True, [], True, [])
 
 

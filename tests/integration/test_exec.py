@@ -1,9 +1,10 @@
-"""sandbox_exec on a real engine, in this process. test_ansible.py has the same module under Ansible."""
+"""sandbox_exec on a real engine. test_ansible.py has the same module under Ansible."""
 
 import os
 import stat
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -21,13 +22,19 @@ def box(lab):
     return lab.sandbox(working_dir="/work", environment={"FROM": "sandbox"})
 
 
-def test_a_command_that_succeeds_leaves_the_sandbox_running_and_no_helper_behind(lab):
-    before = set(children(os.getpid()))
-    result = lab.ok("exec", name="box", command="echo 'a  b' c")
+def test_a_command_that_succeeds_leaves_the_sandbox_running_and_no_watchdog_behind(lab, tmp_path):
+    @contextmanager
+    def counting_children():
+        try:
+            yield
+        finally:
+            (tmp_path / "children").write_text(str(children(os.getpid())))
+
+    result = lab.ok("exec", name="box", command="echo 'a  b' c", around=counting_children)
     assert (result["rc"], result["stdout"], result["stdout_bytes"]) == (0, "a  b c", 7)
     assert (result["changed"], result["verified"], result["stopped"], result["truncated"]) == (True, True, False, False)
     assert lab.state() == "running"
-    assert set(children(os.getpid())) <= before
+    assert (tmp_path / "children").read_text() == "[]"
 
 
 def test_a_silent_command_may_outlast_api_timeout(lab):
@@ -56,11 +63,17 @@ def test_a_deadline_ends_the_command_and_its_detached_child(lab, stubborn):
     assert (result["remaining"], result["verified"], lab.state()) == ([], True, "exited")
 
 
-def test_a_flood_is_stopped_and_does_not_fill_memory(lab):
-    tracemalloc.start()
-    result = lab.fails("exec", name="box", command="yes", timeout=2, max_output="64k")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+def test_a_flood_is_stopped_and_does_not_fill_memory(lab, tmp_path):
+    @contextmanager
+    def traced():
+        tracemalloc.start()
+        try:
+            yield
+        finally:
+            (tmp_path / "peak").write_text(str(tracemalloc.get_traced_memory()[1]))
+
+    result = lab.fails("exec", name="box", command="yes", timeout=2, max_output="64k", around=traced)
+    peak = int((tmp_path / "peak").read_text())
     assert (result["rc"], result["stopped"], result["truncated"], lab.state()) == (124, True, True, "exited")
     assert peak < 4 * 2**20 < result["stdout_bytes"]
 
@@ -148,6 +161,10 @@ def test_env_and_argv_are_passed_as_text(lab):
     env = {"A": "x y", "JOBS": 4, "CI": True}
     assert lab.ok("exec", name="box", shell='echo "$A|$JOBS|$CI|$FROM"', env=env)["stdout"] == "x y|4|true|sandbox"
     assert lab.ok("exec", name="box", argv=["echo", "$HOME", 1, 0.5, True])["stdout"] == "$HOME 1 0.5 true"
+
+
+def test_a_null_beside_the_command_counts_as_not_given(lab):
+    assert lab.ok("exec", name="box", argv=None, shell=None, command="echo ran")["stdout"] == "ran"
 
 
 def test_a_relative_chdir_is_under_the_working_directory(lab):

@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
 from tests.support import machine
 from tests.support import proxy as faults
 from tests.support.lab import names
+from tests.support.modules import Interrupt
 from tests.support.trees import contents, plant
 
 MAKE = "mkdir -p out/sub; echo -n made >out/sub/f"
@@ -115,11 +115,11 @@ def test_a_failed_teardown_fails_a_green_job_and_never_hides_a_red_one(lab, prox
 
 
 def test_a_cancelled_job_is_torn_down_even_with_keep(lab, stubborn):
-    cancellation = Cancellation()
+    interrupt = Interrupt()
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(lab.fails, "run", cancellation=cancellation, **lab.job(stubborn.shell, keep="on_failure"))
+        running = pool.submit(lab.fails, "run", interrupt=interrupt, **lab.job(stubborn.shell, keep="on_failure"))
         stubborn.wait_until_running()
-        cancellation.cancel("test")
+        interrupt()
     result = running.result()
     assert (result["rc"], result["cancelled"], result["verified"], result["kept"]) == (130, True, True, [])
     assert (stubborn.pids(), lab.left()) == ([], [])

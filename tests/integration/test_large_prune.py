@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops import removal
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown import removal
 from tests.support import proxy as faults
 
 KILL = r"POST /containers/\w+/kill"
@@ -10,7 +10,7 @@ KILL = r"POST /containers/\w+/kill"
 
 @pytest.fixture(autouse=True)
 def two_are_many(lab, monkeypatch):
-    monkeypatch.setattr(removal, "_MANY", 2)
+    monkeypatch.setattr(removal, "KILL_FIRST_FROM", 2)
     lab.sandbox("one")
     lab.sandbox("two", volumes=["/data"], host={"auto_remove": True})
 

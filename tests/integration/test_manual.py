@@ -8,7 +8,8 @@ import zipfile
 import pytest
 import yaml
 
-from tests.support.lab import names
+from tests.support.fake import Fake
+from tests.support.lab import Lab, names
 from tests.support.machine import ROOT, sh, wait_for
 from tests.support.trees import contents, plant
 
@@ -89,9 +90,14 @@ def test_follow_a_long_builds_log(lab, play, home):
     assert ((home / "build.log").read_text(), lab.left()) == ("built\n", [])
 
 
-def test_the_fleet_sweep_spares_a_young_sandbox(lab, play):
-    lab.volume("young", lab.labels("young"))
-    assert (play(SWEEP).result["verified"], lab.left()) == (True, ["young"])
+def test_the_fleet_sweep_takes_an_old_sandbox_and_spares_a_young_one(lab, play, sockets):
+    with Fake(sockets / "fake.sock") as lab.engine:  # A real engine's clock cannot be set back.
+        fleet = Lab(lab.engine, "unused:local")
+        fleet.prefix = lab.prefix
+        fleet.volume("young", fleet.labels("young"))
+        lab.engine.clock_offset = -2 * 86400
+        fleet.volume("old", fleet.labels("old"))
+        assert (play(SWEEP).result["verified"], fleet.left()) == (True, ["young"])
 
 
 def test_move_from_ca_sandbox(lab, play):

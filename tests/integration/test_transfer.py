@@ -1,15 +1,16 @@
 """sandbox_copy and sandbox_fetch on a real engine. tests/unit/test_unpack.py has the hostile archives."""
 
+import itertools
 import os
 import stat
-import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
 from tests.support import proxy as faults
-from tests.support.machine import ROOT, sh, wait_for
+from tests.support.machine import sh, wait_for
+from tests.support.modules import Interrupt, ModuleDied
 from tests.support.trees import contents, plant, snapshot
 
 GET = r"GET /containers/\w+/archive"
@@ -177,17 +178,17 @@ def test_a_failed_fetch_leaves_dest_as_it_was(lab, dest, script, params, reason)
 @pytest.mark.parametrize("ending", ["timed out", "cancelled", "broke"])
 def test_a_fetch_that_is_cut_off_leaves_dest_as_it_was(lab, proxy, dest, ending):
     lab.sh("mkdir out; echo new >out/a; (echo half-way; seq 500000) >out/b")
-    cancellation, before = Cancellation(), snapshot(dest.parent)
+    interrupt, before = Interrupt(), snapshot(dest.parent)
 
     def stall(exchange):
         faults.cut_after(b"half-way")(exchange)
         if ending == "cancelled":
-            cancellation.cancel("test")
+            interrupt()
         if ending != "broke":
             faults.hang(exchange)
 
     proxy.on(GET, stall)
-    lab.fails("fetch", ending, name="box", src="out", dest=str(dest), timeout=3, cancellation=cancellation)
+    lab.fails("fetch", ending, name="box", src="out", dest=str(dest), timeout=3, interrupt=interrupt)
     assert snapshot(dest.parent) == before
 
 
@@ -227,16 +228,17 @@ def test_a_file_is_fetched_neither_through_a_link_nor_over_a_special_file(lab, d
 def test_a_fetch_that_is_killed_while_it_merges_is_undone_by_its_watchdog(lab, dest, renames):
     lab.sh("mkdir out; echo new | tee mine out/a")
     before = snapshot(dest.parent)
-    script = f"""if True:
-        import itertools, os, sys
-        from tests.support.lab import run_module
+
+    @contextmanager
+    def killed_at_a_rename():
         count, me = itertools.count(), os.getpid()
-        due = lambda event: event == "os.rename" and os.getpid() == me and next(count) == {renames}
-        sys.addaudithook(lambda event, _: due(event) and os.kill(me, 9))
-        run_module("fetch", {{**{lab.options}, "name": "box", "src": "./", "dest": "{dest}"}})
-    """
-    environment = {**os.environ, "PYTHONPATH": f"{ROOT}:{ROOT}/.collections", "PYTHONDONTWRITEBYTECODE": "1"}
-    assert subprocess.run([sys.executable, "-c", script], env=environment, check=False).returncode == -9
+        sys.addaudithook(
+            lambda event, _: event == "os.rename" and os.getpid() == me and next(count) == renames and os.kill(me, 9)
+        )
+        yield
+
+    with pytest.raises(ModuleDied, match="-9"):
+        lab.run("fetch", name="box", src="./", dest=str(dest), around=killed_at_a_rename)
     wait_for(lambda: sorted(os.listdir(dest)) == ["mine", "out"] and snapshot(dest.parent) == before, "the undo")
 
 

@@ -1,37 +1,13 @@
-"""One test's corner of an engine: objects made by hand, independent looks, and modules run in this process."""
+"""One test's corner of an engine: objects made by hand, independent looks, and modules to run."""
 
-import importlib
 import secrets
 import time
 from contextlib import suppress
 
 import docker
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge import options, task
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation
 
 from .machine import processes, wait_for
-
-
-def module(name):
-    return importlib.import_module(f"ansible_collections.buildhost.sandbox.plugins.modules.sandbox_{name}")
-
-
-def run_module(short_name, params, *, check_mode=False, cancellation=None):
-    """All that a module does, less Ansible's start-up, signals and printing."""
-    checked = ArgumentSpecValidator({**options.COMMON, **module(short_name).ARGUMENT_SPEC}).validate(params)
-    report, message = module(short_name).blank(), "; ".join(checked.error_messages)
-    if not message:
-        arguments = module(short_name).operate, report, cancellation or Cancellation(), check_mode
-        report, message = task.perform(checked.validated_parameters, *arguments)
-    return {
-        **report.result(),
-        "failed": report.failed,
-        "warnings": report.warnings,
-        "diff": report.diff,
-        "msg": message,
-    }
+from .modules import run_module
 
 
 def stamp(seconds_from_now):
@@ -53,8 +29,9 @@ class Lab:
         self.options = {**engine.options, "label_prefix": self.prefix}
         self._anonymous = set()
 
-    def run(self, short_name, check_mode=False, cancellation=None, **params):
-        return run_module(short_name, {**self.options, **params}, check_mode=check_mode, cancellation=cancellation)
+    def run(self, short_name, **params):
+        how = {key: params.pop(key) for key in ("check_mode", "interrupt", "around") if key in params}
+        return run_module(short_name, {**self.options, **params}, **how)
 
     def ok(self, short_name, **params):
         result = self.run(short_name, **params)
@@ -98,7 +75,7 @@ class Lab:
 
     def container(self, name, labels, *, volume=None, network="none", start=True, host=(), **config):
         binds = [f"{volume}:/work"] if volume else None
-        host_config = self.client.create_host_config(binds=binds, network_mode=network, init=True, **dict(host))
+        host_config = self.client.create_host_config(binds=binds, network_mode=network, **{"init": True, **dict(host)})
         config = {"image": self.image, "command": ["sleep", "900"], "stop_timeout": 0, **config}
         made = self.client.create_container(name=self.full(name), labels=labels, host_config=host_config, **config)
         if start:

@@ -8,12 +8,12 @@ import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._edge.options import COMMON
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import COMMON
 from tests.support.controller import clean_environment
-from tests.support.lab import module
 from tests.support.machine import ROOT, sh
+from tests.support.modules import MODULES, module, run_module
 
-MODULES = sorted(path.stem.removeprefix("sandbox_") for path in (ROOT / "plugins/modules").glob("sandbox_*.py"))
+ANSIBLES_OWN_KEYS = {"failed", "msg", "diff", "warnings", "invocation", "exception"}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,8 @@ def test_the_documented_options_are_the_real_ones(pages, name):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_every_returned_key_is_documented(pages, name):
-    assert pages[name]["return"].keys() == module(name).blank().result().keys()
+    returned = run_module(name, {"no_such_option": 1}).keys() - ANSIBLES_OWN_KEYS
+    assert pages[name]["return"].keys() == returned
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -64,6 +65,8 @@ def test_the_examples_fit_the_argument_specs(pages, name):
         assert not ArgumentSpecValidator({**COMMON, **module(used).ARGUMENT_SPEC}).validate(params or {}).error_messages
 
 
-def test_every_module_is_in_the_action_group():
+def test_every_module_is_in_the_action_group_and_has_the_action_plugin():
     runtime = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())
     assert runtime["action_groups"]["sandbox"] == [f"sandbox_{name}" for name in MODULES]
+    routes = {f"sandbox_{name}": {"action_plugin": "buildhost.sandbox.sandbox"} for name in MODULES}
+    assert runtime["plugin_routing"]["modules"] == routes

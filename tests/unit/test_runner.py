@@ -7,16 +7,16 @@ import threading
 
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._runner.endpoint import Endpoint
-from ansible_collections.buildhost.sandbox.plugins.module_utils._runner.engine import Engine
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.deadline import Cancellation, Deadline
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.errors import (
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.deadline import Cancellation, Deadline
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.endpoint import Endpoint
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.engine import Engine
+from ansible_collections.buildhost.sandbox.plugins.module_utils._model.errors import (
     Cancelled,
     Refused,
     TimedOut,
     Unreachable,
 )
-from ansible_collections.buildhost.sandbox.plugins.module_utils._values.objects import Thing
+from ansible_collections.buildhost.sandbox.plugins.module_utils._model.resources import Resource
 from tests.support import proxy as faults
 from tests.support.machine import wait_for
 
@@ -25,12 +25,13 @@ pytestmark = pytest.mark.versions
 # Found by looking, so a call that is added later is tested without anyone listing it.
 CALLS = [name for name, member in vars(Engine).items() if inspect.isfunction(member) and not name.startswith("_")]
 SAMPLES = {
-    "Thing": Thing("container", "c" * 64, "box", {}),
+    "Resource": Resource("container", "c" * 64, "box", {}),
     "str": "volume",
     "bool": True,
     "float": 0.0,
     "bytes": b"input",
     "dict": {},
+    "list": ["word"],
     "Iterable": [b"data"],
     "streams.Sink": lambda stream, data: None,
     "Callable": io.BufferedReader.read,
@@ -109,7 +110,7 @@ def test_output_that_arrives_with_the_headers_is_not_lost(proxy):
     proxy.on("", all_at_once)
     got = []
     Engine(Endpoint(proxy.url), 30, 30, Cancellation()).run_exec(
-        SAMPLES["Thing"], "x", None, lambda _, data: got.append(bytes(data))
+        SAMPLES["Resource"], "x", None, lambda _, data: got.append(bytes(data))
     )
     assert got == [b"hi"]
 
@@ -125,5 +126,5 @@ def test_an_abandoned_stream_is_hung_up_on(proxy):
 
     proxy.on("", until_hangup)
     with pytest.raises(TimedOut):
-        Engine(Endpoint(proxy.url), 30, 0.3, Cancellation()).run_exec(SAMPLES["Thing"], "x", None, print)
+        Engine(Endpoint(proxy.url), 30, 0.3, Cancellation()).run_exec(SAMPLES["Resource"], "x", None, print)
     wait_for(hung_up.is_set, "the hang-up", seconds=3)

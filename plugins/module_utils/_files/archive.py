@@ -10,8 +10,8 @@ import tarfile
 from collections.abc import Iterator
 from typing import IO, cast
 
-from .._values.errors import SandboxError
-from .._values.units import MIB
+from .._model.errors import SandboxError
+from .._model.units import MIB
 
 _HEADER_BUDGET = MIB
 

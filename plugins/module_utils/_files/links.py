@@ -10,12 +10,12 @@ import tarfile
 from collections.abc import Callable
 from contextlib import suppress
 
-from .unpack import Tally
+from .unpack import FetchResult
 
 _MOST_HOPS = 40
 
 
-def drop_escaping_links(staged: str, dest: str, tally: Tally, check: Callable[[], None]) -> None:
+def drop_escaping_links(staged: str, dest: str, fetched: FetchResult, check: Callable[[], None]) -> None:
     def visit(parts: list[str]) -> None:
         directory = os.path.join(staged, *parts)
         before = os.stat(directory)
@@ -27,13 +27,13 @@ def drop_escaping_links(staged: str, dest: str, tally: Tally, check: Callable[[]
                 visit([*parts, entry.name])
                 continue
             target = os.readlink(entry)
-            if _Walk(staged, dest).follow(parts, target) is None or _filter_objects(
+            if _Walk(staged, dest).follow(parts, target) is None or _tarfile_refuses(
                 staged, [*parts, entry.name], target
             ):
                 os.unlink(entry)
                 os.utime(directory, ns=(before.st_atime_ns, before.st_mtime_ns))
-                tally.files -= 1
-                tally.refuse("/".join([*parts, entry.name]), "a link that is not certain to stay inside dest")
+                fetched.files -= 1
+                fetched.refuse("/".join([*parts, entry.name]), "a link that is not certain to stay inside dest")
 
     visit([])
 
@@ -76,7 +76,7 @@ class _Walk:
         return 0, ""
 
 
-def _filter_objects(staged: str, parts: list[str], target: str) -> bool:
+def _tarfile_refuses(staged: str, parts: list[str], target: str) -> bool:
     """A second opinion, from the Pythons that have one."""
     member = tarfile.TarInfo("/".join(parts))
     member.type, member.linkname = tarfile.SYMTYPE, target

@@ -13,10 +13,10 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._values.errors import BadInput, SandboxError
-from .._values.text import quoted
-from .._values.units import MIB
-from .._values.workspace import DEEPEST
+from .._model.errors import BadInput, SandboxError
+from .._model.units import MIB
+from .._model.workspace import DEEPEST
+from .._text.display import quoted
 
 _LATEST_NS = 2**33 * 10**9  # The engines cannot set a time after the year 2262.
 _END = bytes(2 * tarfile.BLOCKSIZE)
@@ -42,7 +42,7 @@ class Exclude:
         )
 
 
-class Sent(NamedTuple):
+class PackedFile(NamedTuple):
     name: str
     size: int
     mtime: float
@@ -61,7 +61,7 @@ class Packer:
         self.bytes = 0
         self.left_out: list[str] = []
         self.last: str | None = None  # The name of the last entry.
-        self.newest: Sent | None = None  # The file most likely to differ from an earlier copy.
+        self.newest: PackedFile | None = None  # The file most likely to differ from an earlier copy.
         self._owner = uid, gid
         self._exclude = exclude
         self._first_names: dict[tuple[int, int], str] = {}
@@ -119,7 +119,7 @@ class Packer:
         else:
             size = info.st_size
             if self.newest is None or mtime_ns / 1e9 >= self.newest.mtime:
-                self.newest = Sent(name, size, mtime_ns / 1e9)
+                self.newest = PackedFile(name, size, mtime_ns / 1e9)
         self.last = name
         self.files += kind != tarfile.DIRTYPE
         self.bytes += size

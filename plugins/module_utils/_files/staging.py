@@ -13,8 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
-from .._values.errors import BadInput, SandboxError
-from .._values.text import quoted
+from .._model.errors import BadInput, SandboxError
+from .._text.display import quoted
 
 
 def missing_directories(directory: str) -> list[str]:

@@ -10,12 +10,13 @@ import stat
 import tarfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .._values.errors import SandboxError
-from .._values.text import one_line, quoted
-from .._values.units import show_size
-from .._values.workspace import DEEPEST
+from .._model.errors import SandboxError
+from .._model.units import format_size
+from .._model.workspace import DEEPEST
+from .._text.display import one_line, quoted
 from .archive import Archive, BrokenArchive
 
 MOST_REFUSALS_LISTED = 1000
@@ -25,22 +26,40 @@ _LONGEST_PATH = 3072  # Leaves room in PATH_MAX for dest.
 _IN_THE_WAY = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR)
 
 
-class Limits(NamedTuple):
+class FetchLimits(NamedTuple):
     size: int
     files: int
 
 
-class Tally:
-    def __init__(self) -> None:
-        self.files = 0
-        self.bytes = 0
-        self.refused: list[dict[str, str]] = []
-        self.refused_count = 0
+@dataclass
+class RefusedEntry:
+    path: str
+    reason: str
+
+
+@dataclass
+class FetchResult:
+    files: int = 0
+    bytes: int = 0
+    refused: list[RefusedEntry] = field(default_factory=list)
+    refused_count: int = 0
 
     def refuse(self, path: str, reason: str) -> None:
         self.refused_count += 1
         if len(self.refused) < MOST_REFUSALS_LISTED:
-            self.refused.append({"path": one_line(path), "reason": reason})
+            self.refused.append(RefusedEntry(one_line(path), reason))
+
+    def add(self, other: FetchResult) -> None:
+        self.files += other.files
+        self.bytes += other.bytes
+        self.refused = (self.refused + other.refused)[:MOST_REFUSALS_LISTED]
+        self.refused_count += other.refused_count
+
+    def warnings(self) -> list[str]:
+        return [
+            f"The fetch left out {self.refused_count} thing(s), such as '{first.path}': {first.reason}."
+            for first in self.refused[:1]
+        ]
 
 
 class _Refusal(Exception):
@@ -50,13 +69,15 @@ class _Refusal(Exception):
 class Unpacker:
     """The archive's one top entry, `top`, lands on the path `place`. An empty `place` takes its contents."""
 
-    def __init__(self, root: str, top: str, is_dir: bool, place: Sequence[str], limits: Limits, tally: Tally) -> None:
+    def __init__(
+        self, root: str, top: str, is_dir: bool, place: Sequence[str], limits: FetchLimits, fetched: FetchResult
+    ) -> None:
         self._root = root
         self._top = top
         self._is_dir = is_dir
         self._place = list(place)
         self._limits = limits
-        self._tally = tally
+        self._fetched = fetched
         self._entries = -is_dir  # The top directory is not counted.
         self._announced = 0
         self._open: tuple[list[str], int, os.stat_result] | None = None
@@ -81,7 +102,7 @@ class Unpacker:
         if self._entries > self._limits.files:
             raise SandboxError(f"{quoted(self._top)} has more than {self._limits.files} entries (max_files).")
         if self._announced > self._limits.size:
-            raise SandboxError(f"{quoted(self._top)} holds more than {show_size(self._limits.size)} (max_size).")
+            raise SandboxError(f"{quoted(self._top)} holds more than {format_size(self._limits.size)} (max_size).")
 
     def _try(self, archive: Archive, member: tarfile.TarInfo) -> None:
         shown = member.name
@@ -93,11 +114,11 @@ class Unpacker:
             if parts:
                 self._write(archive, member, parts)
         except _Refusal as refusal:
-            self._tally.refuse(shown, str(refusal))
+            self._fetched.refuse(shown, str(refusal))
         except OSError as error:
             if error.errno not in _IN_THE_WAY:
                 raise
-            self._tally.refuse(shown, "a link or another entry is in its way")
+            self._fetched.refuse(shown, "a link or another entry is in its way")
 
     def _parts(self, name: str) -> list[str]:
         parts = [part for part in name.split("/") if part not in ("", ".")]
@@ -119,16 +140,16 @@ class Unpacker:
             with suppress(FileExistsError):
                 os.mkdir(name, dir_fd=parent)
             fd = os.open(name, _DIRECTORY, dir_fd=parent)
-            _stamp(fd, member, 0o700)
+            _set_mode_and_time(fd, member, 0o700)
             os.close(fd)
             return
         try:
             self._create(archive, member, parent, name)
         except FileExistsError:
             raise _Refusal("an earlier entry has the same name") from None
-        self._tally.files += 1
+        self._fetched.files += 1
         if member.isreg() and member.mode & (stat.S_ISUID | stat.S_ISGID):
-            self._tally.refuse("/".join(parts), "its setuid or setgid bit; the file itself arrived")
+            self._fetched.refuse("/".join(parts), "its setuid or setgid bit; the file itself arrived")
 
     def _create(self, archive: Archive, member: tarfile.TarInfo, parent: int, name: str) -> None:
         if member.issym():
@@ -141,8 +162,8 @@ class Unpacker:
             with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb", 8192) as file:
                 archive.copy_content(member, file)
                 file.flush()
-                _stamp(file.fileno(), member, 0o400)
-            self._tally.bytes += member.size
+                _set_mode_and_time(file.fileno(), member, 0o400)
+            self._fetched.bytes += member.size
 
     def _hard_link(self, target: str, parent: int, name: str) -> None:
         try:
@@ -189,7 +210,7 @@ class Unpacker:
         return fd
 
 
-def _stamp(fd: int, member: tarfile.TarInfo, least: int) -> None:
+def _set_mode_and_time(fd: int, member: tarfile.TarInfo, least: int) -> None:
     """The owner can always read it, and nobody else can write it."""
     os.fchmod(fd, member.mode & 0o755 | least)
     with suppress(OverflowError, ValueError):

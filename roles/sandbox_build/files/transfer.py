@@ -20,9 +20,9 @@ from module_utils._files.archive import Archive
 from module_utils._files.links import drop_escaping_links
 from module_utils._files.pack import Exclude, Packer
 from module_utils._files.staging import missing_directories
-from module_utils._files.unpack import Limits, Tally, Unpacker
-from module_utils._values.errors import BadInput, SandboxError
-from module_utils._values.text import quoted
+from module_utils._files.unpack import FetchLimits, FetchResult, Unpacker
+from module_utils._model.errors import BadInput, SandboxError
+from module_utils._text.display import quoted
 
 RESULTS = ("artifacts", "job.log")
 
@@ -81,15 +81,17 @@ def forget(planned: Request) -> None:
 def unpack(planned: Request) -> None:
     """Into an empty directory, whose entries then move into the host's folder. So no earlier link is followed."""
     incoming = Path(planned["incoming"])
-    size, tally = incoming.stat().st_size, Tally()
+    size, fetched = incoming.stat().st_size, FetchResult()
     with tempfile.TemporaryDirectory(prefix=".incoming-", dir=incoming.parent) as fresh, incoming.open("rb") as file:
         # The host has applied the job's limits. These only keep an archive from growing as it is unpacked.
-        Unpacker(fresh, "results", True, [], Limits(size, size // 512), tally).unpack(Archive(file), lambda: None)
-        drop_escaping_links(fresh, fresh, tally, lambda: None)
+        Unpacker(fresh, "results", True, [], FetchLimits(size, size // 512), fetched).unpack(
+            Archive(file), lambda: None
+        )
+        drop_escaping_links(fresh, fresh, fetched, lambda: None)
         for name in set(RESULTS) & set(os.listdir(fresh)):
             Path(fresh, name).rename(incoming.with_name(name))
-    for refusal in tally.refused:
-        print("Left out {path}: {reason}.".format(**refusal))
+    for refusal in fetched.refused:
+        print(f"Left out {refusal.path}: {refusal.reason}.")
 
 
 if __name__ == "__main__":

@@ -13,11 +13,12 @@ from pathlib import Path
 PLUGINS = Path(__file__).resolve().parents[3] / "plugins"
 sys.path.insert(0, str(PLUGINS))
 
-from module_utils._edge import reaper  # noqa: E402
-from module_utils._values.errors import BadInput  # noqa: E402
-from module_utils._values.units import duration  # noqa: E402
+from module_utils import _reaper as reaper  # noqa: E402
+from module_utils._model.errors import BadInput  # noqa: E402
+from module_utils._model.units import parse_duration  # noqa: E402
+from module_utils._ops.teardown.sweep import longest_teardown  # noqa: E402
 
-MAIN = b"import sys\n\nfrom module_utils._edge.reaper import main\n\nsys.exit(main())\n"
+MAIN = b"import sys\n\nfrom module_utils._reaper import main\n\nsys.exit(main())\n"
 
 
 def unit_word(text: str) -> str:
@@ -56,9 +57,9 @@ def bundle(request: dict[str, object]) -> dict[str, object]:
     settings = reaper.read_settings(arguments)
     return {
         "arguments": " ".join(map(unit_word, arguments)),
-        "interval": math.ceil(duration("interval", given["interval"])),
+        "interval": math.ceil(parse_duration("interval", given["interval"])),
         # A backstop that comes after the program's own deadlines, which give the better message.
-        "backstop": math.ceil(settings.timeout + 3 * settings.api_timeout + 60),
+        "backstop": math.ceil(longest_teardown(settings.timeout, settings.api_timeout) + 60),
         "program": write_program(given["python"]),
     }
 

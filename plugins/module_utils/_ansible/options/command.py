@@ -1,0 +1,92 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The options that describe one command, for sandbox_exec and for each step of sandbox_run."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from ..._model.command import Command
+from ..._model.errors import BadInput
+from ..._model.units import MIB, format_size, parse_size
+from ..._text.display import quoted
+from . import scalars
+from .common import Params, Spec
+from .scalars import parse_user, require_nonempty
+
+LARGEST_STDIN = 64 * MIB
+LARGEST_OUTPUT = 64 * MIB
+
+COMMAND: Spec = {
+    "argv": {"type": "list", "elements": "raw"},
+    "command": {"type": "raw"},
+    "shell": {"type": "raw"},
+    "chdir": {"type": "str"},
+    "env": {"type": "dict"},
+    "user": {"type": "str"},
+    "stdin": {"type": "raw"},
+    "stdin_add_newline": {"type": "bool", "default": True},
+    "strip_empty_ends": {"type": "bool", "default": True},
+    "max_output": {"type": "raw", "default": "1MiB"},
+    "log_path": {"type": "path"},
+    "max_log": {"type": "raw", "default": "1GiB"},
+}
+
+
+def read_command(params: Params, timeout: float) -> Command:
+    return Command(
+        argv=_argv(params),
+        chdir=scalars.string("chdir", params["chdir"]) if params["chdir"] else None,
+        env=scalars.mapping("env", params["env"]),
+        user=None if params["user"] is None else parse_user(params["user"]),
+        stdin=_stdin(params["stdin"], params["stdin_add_newline"]),
+        strip_empty_ends=params["strip_empty_ends"],
+        timeout=timeout,
+        max_output=parse_size("max_output", params["max_output"], most=LARGEST_OUTPUT),
+        log_path=None if params["log_path"] is None else _log_path(require_nonempty("log_path", params["log_path"])),
+        max_log=parse_size("max_log", params["max_log"]),
+    )
+
+
+def _argv(params: Params) -> list[str]:
+    # Ansible's mutually_exclusive would also count an option that is null, as a template may leave it.
+    given = [key for key in ("argv", "command", "shell") if params[key] is not None]
+    if len(given) != 1:
+        raise BadInput(f"Give exactly one of argv, command and shell, not {' and '.join(given) or 'none'}.")
+    (option,) = given
+    if option == "argv":
+        argv = [
+            scalars.string("An item of argv", str(each) if isinstance(each, float) else each) for each in params[option]
+        ]
+    elif isinstance(params[option], list):
+        raise BadInput(f"{option} must be a string. For a list of words, use argv.")
+    elif option == "shell":
+        script = scalars.string(option, params[option])
+        argv = ["/bin/sh", "-c", script] if script.strip() else []
+    else:
+        line = scalars.string(option, params[option])
+        scalars.check_total(option, [line])  # Splitting a huge word takes quadratic time.
+        try:
+            argv = shlex.split(line)
+        except ValueError as error:
+            raise BadInput(f"command cannot be split into words: {error}.") from error
+    if not argv or not argv[0]:
+        raise BadInput(f"{option} is empty.")
+    scalars.check_total(option, argv)
+    return argv
+
+
+def _stdin(given: object, add_newline: bool) -> bytes | None:
+    if given is None or given == "":
+        return None
+    data = (given if isinstance(given, str) else scalars.string("stdin", given)).encode(errors="surrogateescape")
+    if len(data) > LARGEST_STDIN:
+        raise BadInput(f"stdin is larger than {format_size(LARGEST_STDIN)}. Use sandbox_copy for large input.")
+    return data + b"\n" if add_newline else data
+
+
+def _log_path(path: str) -> str:
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise BadInput(f"log_path must name a file in a directory that exists, which {quoted(path)} does not.")
+    return path

@@ -1,0 +1,68 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Turns YAML values into the strings that a process or a label gets. No message here repeats a value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from ..._model.errors import BadInput
+from ..._model.lease import refuse_keeper
+from ..._model.units import KIB, MIB, format_size
+from ..._text.display import quoted
+
+MOST_ENTRIES = 1000
+LARGEST_STRING = 128 * KIB - 1  # What Linux lets one argument or variable be.
+LARGEST_TOTAL = MIB
+
+
+def string(what: str, value: object) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if not isinstance(value, (str, int)):
+        kind = "null" if value is None else "a float" if isinstance(value, float) else "a list or mapping"
+        raise BadInput(f"{what} is {kind}, which has no single spelling as text: quote it.")
+    if "\0" in str(value):
+        raise BadInput(f"{what} contains a NUL character.")
+    return str(value)
+
+
+def check_total(option: str, strings: list[str]) -> None:
+    sizes = [len(text.encode(errors="replace")) for text in strings]
+    if max(sizes, default=0) > LARGEST_STRING or sum(sizes) > LARGEST_TOTAL:
+        raise BadInput(
+            f"{option} is too large: each entry must be under {format_size(LARGEST_STRING + 1)} "
+            f"and all of them at most {format_size(LARGEST_TOTAL)}."
+        )
+
+
+def mapping(option: str, given: Mapping[object, object] | None) -> dict[str, str]:
+    """Reads env or labels."""
+    if len(given or {}) > MOST_ENTRIES:
+        raise BadInput(f"{option} has more than {MOST_ENTRIES} entries.")
+    result = {}
+    for key, value in (given or {}).items():
+        name = string(f"A name in {option}", key)
+        if not name or "=" in name:
+            raise BadInput(f"A name in {option} is empty or contains '='. Write each entry as NAME: value.")
+        result[name] = string(f"The value of {quoted(name)} in {option}", value)
+    check_total(option, [f"{name}={value}" for name, value in result.items()])
+    return result
+
+
+def require_nonempty(option: str, value: object) -> str:
+    """An empty value is usually an undefined variable, and must not come to mean a default."""
+    if value is None or value == "":
+        raise BadInput(f"{option} is empty.")
+    return string(option, value)
+
+
+def parse_user(user: str) -> str:
+    part = r"(?:[0-9]{1,9}|[^\W\d][\w.@$-]{0,63})"
+    if not re.fullmatch(f"{part}(?::{part})?", user):
+        raise BadInput(f"user must look like 1000, '1000:1000', builder or builder:staff, not {quoted(user)}.")
+    name = user.partition(":")[0]
+    if name.isdecimal():
+        refuse_keeper(user, int(name))
+    return user

@@ -1,0 +1,70 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Runs one operation as an Ansible task. This is the one place that calls exit_json or fail_json."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+from ansible.module_utils.basic import AnsibleModule, missing_required_lib
+
+from .._engine.deadline import Cancellation
+from .._engine.endpoint import SDK_IMPORT_ERROR
+from .._model.message import failure_message
+from .._model.outcome import Outcome
+from .._text.masking import MASK
+from . import quick_start
+from .cancellation import cancel_on_hangup, cancel_on_signals
+from .options.common import COMMON, Spec, Task, read_task
+from .result import as_result
+
+T = TypeVar("T")
+
+
+class _Module(AnsibleModule):
+    def __init__(self, argument_spec: Spec, empty_result: dict[str, Any]) -> None:
+        self._empty_result = empty_result
+        super().__init__(argument_spec={**COMMON, **argument_spec}, supports_check_mode=True)
+
+    def fail_json(self, msg: str, **result: Any) -> NoReturn:
+        """Ansible's own refusal of an option has all the return keys too."""
+        super().fail_json(msg=msg, **{**self._empty_result, **self.invocation(), **result})
+
+    def log(self, msg: str, log_args: Any = None) -> None:
+        """Ansible would put env and stdin in the host's log. no_log prevents that, but also censors the output."""
+        super().log("Invoked (the arguments are not logged)")
+
+    def invocation(self) -> dict[str, Any]:
+        return {"invocation": {"module_args": _without_secrets(self.params)}}
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: MASK if key in ("env", "stdin") and each else _without_secrets(each) for key, each in value.items()
+        }
+    return [_without_secrets(each) for each in value] if isinstance(value, list) else value
+
+
+def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T) -> NoReturn:
+    """`operate` reads its options, and calls one operation. `empty` is the value if the options are refused."""
+    quick_start.imports_done()
+    cancellation = Cancellation()
+    cancel_on_signals(cancellation)
+    outcome, other_host = Outcome(empty), None
+    module = _Module(argument_spec, as_result(outcome))
+    if SDK_IMPORT_ERROR:
+        module.fail_json(missing_required_lib("docker"), exception=SDK_IMPORT_ERROR)
+    with cancel_on_hangup(cancellation), outcome.catching():
+        task = read_task(module.params, cancellation, module.check_mode)
+        other_host = task.engine.endpoint.other_host
+        outcome = operate(task)
+    result = as_result(outcome)
+    if outcome.diff and module._diff:
+        result["diff"] = outcome.diff
+    for warning in outcome.warnings:
+        module.warn(warning)
+    if outcome.failed:
+        module.fail_json(failure_message(outcome, other_host), **result)
+    module.exit_json(failed=False, **result, **module.invocation())  # Without `failed`, Ansible would judge by `rc`.

@@ -1,0 +1,53 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The two things that end a wait: the clock and a cancellation."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import time
+
+
+class Deadline:
+    """A finite moment on the monotonic clock."""
+
+    def __init__(self, seconds: float) -> None:
+        if not 0 <= seconds < math.inf:
+            raise ValueError(f"a deadline must be finite and not negative: {seconds}")
+        self.seconds = seconds
+        self.end = time.monotonic() + seconds
+
+    def left(self) -> float:
+        return max(0.0, self.end - time.monotonic())
+
+    def passed(self) -> bool:
+        return self.left() == 0
+
+    def capped(self, seconds: float) -> Deadline:
+        """The earlier of this deadline and one that many seconds from now."""
+        return self if self.left() <= seconds else Deadline(seconds)
+
+
+class SharedDeadline:
+    """The deadline that a task is working under at the moment, in memory that a forked watchdog sees too."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._end = memoryview(mmap.mmap(-1, 8)).cast("d")
+        self.set(deadline)
+
+    def set(self, deadline: Deadline) -> None:
+        self._end[0] = deadline.end
+
+    def overdue_by(self) -> float:
+        return time.monotonic() - self._end[0]
+
+
+class Cancellation:
+    """A flag that waits poll. It takes no lock, so a signal handler can set it."""
+
+    def __init__(self) -> None:
+        self.reason: str | None = None
+
+    def cancel(self, reason: str) -> None:
+        self.reason = self.reason or reason

@@ -1,0 +1,226 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Every call that the collection makes to the engine. Each raises an EngineError or Cancelled when it fails."""
+
+from __future__ import annotations
+
+import io
+import json
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from .._model.errors import Refused, is_missing
+from .._model.resources import CONTAINER, NETWORK, VOLUME, Container, ExecState, Image, PathInfo, Resource
+from .._model.units import parse_timestamp
+from . import podman, replies, streams
+from .call import Call
+from .runner import CallKind, Runner
+
+T = TypeVar("T")
+
+
+class Engine(Runner):
+    @property
+    def traits(self) -> podman.EngineTraits:
+        return self.endpoint.traits
+
+    def connect(self) -> None:
+        """Finds out that the engine is there, and which API it speaks. Only the first time is a call."""
+
+        def ask(call: Call) -> tuple[str, podman.EngineTraits]:
+            reply = call.client.version(api_version=bool(self.endpoint.version))
+            return replies.identifier(reply["ApiVersion"]), podman.traits_of(reply)
+
+        if not self.endpoint.connected:
+            version, self.endpoint.traits = self._call("connect", self.endpoint.host, ask)
+            self.endpoint.version = self.endpoint.version or version
+            self.endpoint.connected = True
+
+    def listing(self, kind: str, filters: dict[str, list[str]]) -> list[Resource]:
+        """Engines may return more than the filters ask for."""
+        work: dict[str, Callable[[Call], list[Resource]]] = {
+            CONTAINER: lambda call: replies.containers(call.client.containers(all=True, filters=filters)),
+            VOLUME: lambda call: replies.volumes(call.client.volumes(filters=filters)),
+            NETWORK: lambda call: replies.networks(call.client.networks(filters=filters)),
+        }
+        return self._call(f"list-{kind}s", "", work[kind])
+
+    def remove(self, resource: Resource, anonymous_volumes: bool) -> None:
+        if (
+            resource.kind == CONTAINER
+            and self.traits.removal_waits_for_stop
+            and resource.state in ("running", "paused")
+        ):
+            with suppress(Refused):
+                self.kill(resource)
+        work: dict[str, Callable[[Call], None]] = {
+            CONTAINER: lambda call: call.client.remove_container(resource.id, v=anonymous_volumes, force=True),
+            VOLUME: lambda call: call.client.remove_volume(resource.id),
+            NETWORK: lambda call: call.client.remove_network(resource.id),
+        }
+        self._call(f"remove-{resource.kind}", resource.name, work[resource.kind])
+
+    def volume_to_remove(self, volume: Resource) -> Resource:
+        """Whichever volume answers to its name now. That can be one whose name only starts so."""
+        return self._call(
+            "remove-volume", volume.name, lambda call: replies.volume(call.client.inspect_volume(volume.id))
+        )
+
+    def inspect(self, container: Resource) -> Container:
+        return self._call(
+            "inspect-container",
+            container.name,
+            lambda call: replies.container(call.client.inspect_container(container.id)),
+        )
+
+    def anonymous_since(self, container: Resource, volume: str) -> float | None:
+        """When the volume was made, if it is an anonymous one. For an engine without `shows_anonymous_mounts`."""
+
+        def ask(call: Call) -> float | None:
+            reply = call.request("GET", f"/libpod/volumes/{volume}/json").json()
+            return parse_timestamp(reply["CreatedAt"]) if reply.get("Anonymous") else None
+
+        return self._call("inspect-container", container.name, ask)
+
+    def start(self, container: Resource) -> None:
+        self._call("start-container", container.name, lambda call: call.client.start(container.id))
+
+    def stop(self, container: Resource) -> None:
+        self._call("stop-container", container.name, lambda call: call.client.stop(container.id, timeout=0))
+
+    def kill(self, container: Resource) -> None:
+        self._call("stop-container", container.name, lambda call: call.client.kill(container.id))
+
+    def create_exec(
+        self, container: Resource, argv: list[str], env: dict[str, str], user: str, workdir: str, stdin: bool
+    ) -> str:
+        options = {"environment": env, "user": user, "workdir": workdir, "stdin": stdin}
+
+        def create(call: Call) -> str:
+            reply = call.client.exec_create(container.id, argv, detach_keys=podman.DETACH_KEYS, **options)
+            return replies.identifier(reply["Id"])
+
+        return self._call("create-exec", container.name, create)
+
+    def run_exec(self, container: Resource, exec_id: str, stdin: bytes | None, sink: streams.Sink) -> None:
+        """Returns when the output ends, which does not prove that the command has."""
+
+        def run(call: Call) -> None:
+            upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
+            call.request("POST", f"/exec/{exec_id}/start", json={"Tty": False}, headers=upgrade, stream=True)
+            streams.pump_exec_stream(call, stdin, sink)
+
+        self._call("start-exec", container.name, run, CallKind.STREAM)
+
+    def inspect_exec(self, container: Resource, exec_id: str) -> ExecState:
+        return self._call(
+            "inspect-exec", container.name, lambda call: replies.exec_state(call.client.exec_inspect(exec_id))
+        )
+
+    def ran_out_of_memory(self, container: Resource, since: float, linger: float) -> bool:
+        """Whether the engine logged a memory kill from `since` until `linger` seconds from now."""
+        filters = json.dumps({"container": [container.id], "event": ["oom"]})
+        params = {"since": f"{since:.9f}", "until": f"{time.time() + linger:.9f}", "filters": filters}
+
+        def ask(call: Call) -> bool:
+            events = call.request("GET", "/events", params=params).content.splitlines()
+            return any(json.loads(event)["Action"] == "oom" for event in events)
+
+        return self._call("list-events", container.name, ask)
+
+    def cpu_count(self) -> int:
+        return self._call("inspect-host", "", lambda call: replies.require_type(call.client.info()["NCPU"], int))
+
+    def image(self, name: str) -> Image | None:
+        return _unless_missing(
+            lambda: self._call("inspect-image", name, lambda call: replies.image(call.client.inspect_image(name)))
+        )
+
+    def pull(self, name: str) -> None:
+        """The SDK adds the credentials from the host's Docker configuration."""
+
+        def pull(call: Call) -> None:
+            events = 0
+            for event in call.client.pull(name, stream=True, decode=True):
+                events += 1
+                if event.get("error") or event.get("errorDetail"):
+                    words = event.get("error") or event["errorDetail"]["message"]
+                    raise Refused(call.op, name, call.response.status_code, words)
+            if not events:
+                raise ValueError("it does not say that anything was pulled")
+
+        self._call("pull-image", name, pull, CallKind.SLOW)
+
+    def create_volume(self, name: str, labels: dict[str, str]) -> Resource:
+        """If the name is taken, this returns the volume that has it, with that volume's labels."""
+        return self._call(
+            "create-volume", name, lambda call: replies.volume(call.client.create_volume(name, labels=labels))
+        )
+
+    def create_network(self, name: str, labels: dict[str, str]) -> Resource:
+        def create(call: Call) -> Resource:
+            reply = call.client.create_network(name, driver="bridge", labels=labels)
+            return Resource(NETWORK, replies.identifier(reply["Id"]), name, labels)
+
+        return self._call("create-network", name, create)
+
+    def create_container(self, name: str, config: dict[str, Any]) -> Resource:
+        def create(call: Call) -> Resource:
+            reply = call.client.create_container_from_config(config, name)
+            return Resource(CONTAINER, replies.identifier(reply["Id"]), name, config["Labels"])
+
+        return self._call("create-container", name, create)
+
+    def disconnect(self, container: Resource, network: str) -> None:
+        self._call(
+            "disconnect-network",
+            network,
+            lambda call: call.client.disconnect_container_from_network(container.id, network, force=True),
+        )
+
+    def logs(self, container: Resource) -> str:
+        """The last lines from the container's main process."""
+
+        def read(call: Call) -> str:
+            return replies.require_type(call.client.logs(container.id, tail=5), bytes).decode(errors="replace")
+
+        return self._call("read-logs", container.name, read)
+
+    def stat(self, container: Resource, path: str) -> PathInfo | None:
+        def ask(call: Call) -> PathInfo:
+            reply = _archive(call, "HEAD", container, path)
+            return replies.path_info(reply.headers["X-Docker-Container-Path-Stat"])
+
+        return _unless_missing(lambda: self._call("stat-path", path, ask))
+
+    def put_archive(self, container: Resource, path: str, chunks: Iterable[bytes]) -> None:
+        def put(call: Call) -> None:
+            # Without the first flag, a file would replace a directory of its name and all that is in it.
+            flags = {"noOverwriteDirNonDir": "true", "copyUIDGID": "false"}
+            _archive(call, "PUT", container, path, flags, data=streams.upload(call, chunks))
+
+        self._call("put-archive", container.name, put, CallKind.SLOW)
+
+    def get_archive(self, container: Resource, path: str, read: Callable[[io.BufferedReader], T]) -> T:
+        def get(call: Call) -> T:
+            # The engine would otherwise gzip, which is many times slower.
+            _archive(call, "GET", container, path, headers={"Accept-Encoding": "identity"}, stream=True)
+            return read(streams.download(call))
+
+        return self._call("get-archive", path, get, CallKind.STREAM)
+
+
+def _archive(call: Call, method: str, container: Resource, path: str, flags: Any = (), **options: Any) -> Any:
+    params = {"path": path.encode(errors="surrogateescape"), **dict(flags)}
+    return call.request(method, f"/containers/{container.id}/archive", params=params, **options)
+
+
+def _unless_missing(ask: Callable[[], T]) -> T | None:
+    try:
+        return ask()
+    except Refused as error:
+        if is_missing(error):
+            return None
+        raise

@@ -1,0 +1,140 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Reads the engine's JSON into values. Anything missing or misshapen raises: it never reads as "none"."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from typing import Any, TypeVar
+
+from .._model.resources import CONTAINER, NETWORK, VOLUME, Container, ExecState, Image, Mount, PathInfo, Resource
+from .._model.units import parse_timestamp
+from . import podman
+
+T = TypeVar("T")
+
+_GO_MODE_DIR = 1 << 31
+_GO_MODE_SYMLINK = 1 << 27
+
+
+def require_type(value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
+    return value
+
+
+def identifier(value: object) -> str:
+    """An id or name that is safe in a URL's path: '../containers/x' would reach another object."""
+    if not re.fullmatch(r"[^/.\0][^/\0]*", require_type(value, str)):
+        raise ValueError("an object has an impossible id or name")
+    return require_type(value, str)
+
+
+def _labels(given: object) -> dict[str, str]:
+    return {key: require_type(value, str) for key, value in require_type(given or {}, dict).items()}
+
+
+def _env(given: list[str] | None) -> dict[str, str]:
+    return {name: value for name, _, value in (entry.partition("=") for entry in given or [])}
+
+
+def containers(reply: Any) -> list[Resource]:
+    return [_listed_container(entry) for entry in require_type(reply, list)]
+
+
+def _listed_container(entry: Any) -> Resource:
+    uses = {(VOLUME, mount["Name"]) for mount in entry.get("Mounts") or [] if mount.get("Name")}
+    for name, network in ((entry.get("NetworkSettings") or {}).get("Networks") or {}).items():
+        uses.add((NETWORK, (network or {}).get("NetworkID") or name))
+    # A linked container has further names, of the form /other/alias.
+    name = min(entry["Names"] or [entry["Id"]], key=lambda each: each.count("/")).lstrip("/")
+    return Resource(
+        CONTAINER,
+        identifier(entry["Id"]),
+        name,
+        _labels(entry["Labels"]),
+        float(entry["Created"]),
+        require_type(entry["State"], str),
+        frozenset(uses),
+    )
+
+
+def volumes(reply: Any) -> list[Resource]:
+    if reply.get("Warnings"):
+        raise ValueError(f"the listing is incomplete: {reply['Warnings']}")
+    return [volume(entry) for entry in require_type([] if reply["Volumes"] is None else reply["Volumes"], list)]
+
+
+def volume(entry: Any) -> Resource:
+    name = identifier(entry["Name"])
+    return Resource(VOLUME, name, name, _labels(entry.get("Labels")), parse_timestamp(entry.get("CreatedAt")))
+
+
+def networks(reply: Any) -> list[Resource]:
+    return [
+        Resource(
+            NETWORK,
+            identifier(each["Id"]),
+            each["Name"],
+            _labels(each.get("Labels")),
+            parse_timestamp(each.get("Created")),
+        )
+        for each in require_type(reply, list)
+    ]
+
+
+def container(reply: Any) -> Container:
+    state, config, host = reply["State"], reply["Config"], reply["HostConfig"]
+    mounts = [Mount(each["Type"], each["Destination"], each.get("Name", ""), each["RW"]) for each in reply["Mounts"]]
+    mounts += [Mount("tmpfs", path, "", True) for path in host.get("Tmpfs") or {}]
+    modes = [host.get(f"{namespace}Mode") or "" for namespace in ("Network", "Pid", "Ipc", "UTS")]
+    return Container(
+        id=identifier(reply["Id"]),
+        name=reply["Name"].lstrip("/"),
+        labels=_labels(config["Labels"]),
+        state=require_type(state["Status"], str),
+        alive=require_type(state["Running"], bool) or state["Status"] in ("paused", "restarting", "stopping"),
+        exit_code=state["ExitCode"],
+        image=config.get("Image") or "",
+        image_id=reply["Image"].removeprefix("sha256:"),
+        user=config.get("User") or "",
+        workdir=config.get("WorkingDir") or "/",
+        env=_env(config.get("Env")),
+        created=parse_timestamp(reply.get("Created")) or 0,
+        mounts=mounts,
+        volumes_by_name={bind.split(":")[0] for bind in host.get("Binds") or []}
+        | {each.get("Source") for each in host.get("Mounts") or []},
+        volumes_from=[identifier(each.lstrip("/").split(":")[0]) for each in host.get("VolumesFrom") or []],
+        joins={mode.removeprefix("container:") for mode in modes if mode.startswith("container:")},
+        networks=frozenset(reply["NetworkSettings"].get("Networks") or {}) - {"none"},
+        read_only=bool(host.get("ReadonlyRootfs")),
+        hardened=all(host.get(key) for key in ("ReadonlyRootfs", "CapDrop", "Init"))
+        and not (host.get("CapAdd") or host.get("Privileged"))
+        and any(option.startswith("no-new-privileges") for option in host.get("SecurityOpt") or []),
+        runtime=host.get("Runtime") or "",
+        memory=host.get("Memory") or 0,
+        memory_and_swap=host.get("MemorySwap") or 0,
+        cpus=(host.get("NanoCpus") or 0) / 1e9 or (host.get("CpuQuota") or 0) / (host.get("CpuPeriod") or 100000),
+        pids=host.get("PidsLimit") or 0,
+    )
+
+
+def exec_state(reply: Any) -> ExecState:
+    code = require_type(reply["ExitCode"], int) if podman.exec_has_ended(reply) else None
+    return ExecState(require_type(reply["Running"], bool), code)
+
+
+def image(reply: Any) -> Image:
+    config = reply["Config"] or {}
+    return Image(reply["Id"].removeprefix("sha256:"), _env(config.get("Env")), list(config.get("Volumes") or {}))
+
+
+def path_info(header: str) -> PathInfo:
+    stat = json.loads(base64.b64decode(header, altchars="-_"))
+    is_link = stat["mode"] & _GO_MODE_SYMLINK
+    target = require_type(stat["linkTarget"], str) if is_link else None
+    return PathInfo(
+        bool(stat["mode"] & _GO_MODE_DIR), target, require_type(stat["size"], int), parse_timestamp(stat["mtime"])
+    )

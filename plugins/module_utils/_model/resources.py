@@ -1,0 +1,101 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What the engine holds, as the operations see it."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+CONTAINER, VOLUME, NETWORK = KINDS = ("container", "volume", "network")
+
+_NEVER_STARTED = ("created", "configured", "initialized")
+
+Key = tuple[str, str]  # A kind and an id.
+
+
+class Resource(NamedTuple):
+    """A container, volume or network from a listing. A volume's id is its name."""
+
+    kind: str
+    id: str
+    name: str
+    labels: dict[str, str]
+    created: float | None = None
+    state: str = ""
+    uses: frozenset[tuple[str, str]] = frozenset()  # A container's (kind, name or id) of volumes and networks.
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.id
+
+    @property
+    def never_started(self) -> bool:
+        return self.state in _NEVER_STARTED
+
+    def holds(self, other: Resource) -> bool:
+        return other.key in self.uses or (other.kind, other.name) in self.uses
+
+    def generated_volumes(self) -> set[str]:
+        """The volumes of this container whose names an engine could have made up."""
+        return {name for kind, name in self.uses if kind == VOLUME and re.fullmatch(r"[0-9a-f]{64}", name)}
+
+
+class Mount(NamedTuple):
+    type: str
+    path: str
+    name: str
+    writable: bool
+
+
+class Container(NamedTuple):
+    """One inspected container."""
+
+    id: str
+    name: str
+    labels: dict[str, str]
+    state: str
+    alive: bool  # Its processes exist or are about to: running, paused or restarting.
+    exit_code: int
+    image: str
+    image_id: str
+    user: str
+    workdir: str
+    env: dict[str, str]
+    created: float
+    mounts: list[Mount]
+    volumes_by_name: set[str]
+    volumes_from: list[str]  # The containers whose volumes it was given.
+    joins: set[str]  # The containers whose namespaces it shares.
+    networks: frozenset[str]
+    read_only: bool
+    hardened: bool
+    runtime: str
+    memory: int
+    memory_and_swap: int
+    cpus: float
+    pids: int
+
+    @property
+    def resource(self) -> Resource:
+        return Resource(CONTAINER, self.id, self.name, self.labels, state=self.state)
+
+
+class ExecState(NamedTuple):
+    running: bool
+    code: int | None  # None unless the command has ended.
+
+
+class Image(NamedTuple):
+    id: str
+    env: dict[str, str]
+    volumes: list[str]
+
+
+class PathInfo(NamedTuple):
+    """A path inside a container. The target of a link is absolute and fully resolved."""
+
+    is_dir: bool
+    link_target: str | None
+    size: int
+    mtime: float | None

@@ -1,0 +1,68 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What a sandbox is to be like, and what its resources are called."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .labels import LabelKeys
+from .workspace import WORKSPACE
+
+DEFAULT_CPUS = 2
+
+
+class Limits(NamedTuple):
+    memory: int
+    cpus: float | None  # None stands for DEFAULT_CPUS, or all that the host has.
+    pids: int
+
+
+class VolumeSpec(NamedTuple):
+    path: str
+    role: str | None  # None for the workspace. Any other volume lasts only as long as its container.
+
+
+WORKSPACE_VOLUME = VolumeSpec(WORKSPACE, None)
+
+
+class ContainerSpec(NamedTuple):
+    """The main container runs the lease keeper. A helper shares its processes and network, and so ends with it."""
+
+    role: str | None  # None for the main container.
+    image: str
+    user: str
+    env: dict[str, str]
+    limits: Limits
+    runtime: str | None = None
+    command: tuple[str, ...] = ()  # A helper's.
+    volumes: tuple[VolumeSpec, ...] = ()
+
+
+class SandboxSpec(NamedTuple):
+    name: str
+    ttl: float
+    pull: str
+    bridge: bool
+    labels: dict[str, str]
+    containers: tuple[ContainerSpec, ...]  # The main one, and then the helpers in the order of their start.
+
+    @property
+    def main(self) -> ContainerSpec:
+        return self.containers[0]
+
+    def with_default_cpus(self, cpus: float) -> SandboxSpec:
+        limited = (
+            each._replace(limits=each.limits._replace(cpus=each.limits.cpus or cpus)) for each in self.containers
+        )
+        return self._replace(containers=tuple(limited))
+
+
+def container_name(keys: LabelKeys, name: str) -> str:
+    """The same for every create of one sandbox, so that the engine lets only one of them have it."""
+    return f"{keys.prefix.replace('/', '-')}_{name}"
+
+
+def workspace_name(keys: LabelKeys, name: str) -> str:
+    """The ending keeps one name from being the start of another, which Podman would take for a match."""
+    return f"{container_name(keys, name)}_workspace"

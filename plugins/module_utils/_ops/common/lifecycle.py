@@ -1,0 +1,86 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Stops a sandbox's containers, starts them again or cuts their network, each with a second look."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..._engine.engine import Engine
+from ..._model.errors import EngineError, PreconditionFailed, VerificationFailed
+from ..._model.outcome import Outcome
+from ..._model.resources import Container, Resource
+from ..._model.sandbox import SandboxContainers
+from ..._text.display import one_line
+from .inventory import in_parallel, inspect_unless_gone
+
+
+def stop(engine: Engine, containers: Sequence[Resource]) -> Outcome[None]:
+    """All at once and with no grace. No cancellation ends it."""
+    stops = in_parallel(lambda container: _stop_one(engine, container), containers)
+    outcome = Outcome(None)
+    for each in stops:
+        outcome.include(each)
+    outcome.verified = all(each.verified for each in stops)
+    return outcome
+
+
+def _stop_one(engine: Engine, container: Resource) -> Outcome[None]:
+    """The stop gets api_timeout, and so does the look after it."""
+    looking = engine.cleanup_phase(2 * engine.api_timeout)
+    acting = looking.within(engine.api_timeout)
+    refusal: EngineError | None = None
+    for halt in (acting.stop, acting.kill):  # Not every engine can stop a paused container.
+        try:
+            halt(container)
+        except EngineError as error:
+            refusal = refusal or error
+        try:
+            after = inspect_unless_gone(looking, container)
+        except EngineError as error:
+            look_errors = [error]
+        else:
+            look_errors = []
+            if not (after and after.alive):
+                return Outcome(None, changed=True, verified=True)
+        if acting.deadline.passed():
+            break
+    outcome = Outcome(None)
+    if refusal or not look_errors:
+        words = "the engine said that it was stopped, but it is still running"
+        outcome.record(refusal or VerificationFailed("stop-container", container.name, 204, words))
+    outcome.conclude(look_errors)
+    outcome.remaining = [container]
+    return outcome
+
+
+def restart(engine: Engine, before: SandboxContainers) -> Outcome[None]:
+    """Starts what was running `before` a stop. Unless all of it comes back as it was, it is stopped again."""
+    outcome = Outcome(None)
+    with outcome.catching(verified_by=PreconditionFailed):
+        helpers = [engine.cleanup_phase().inspect(each) for each in before.helpers if each.state == "running"]
+        for container in in_start_order([before.main, *helpers]):
+            engine.cleanup_phase().start(container.resource)
+            after = engine.cleanup_phase().inspect(container.resource)
+            outcome.changed = outcome.verified = True
+            if not after.alive:
+                words = f"it did not stay up: its state is {after.state}"
+                raise VerificationFailed("start-container", container.name, 204, words)
+            if regained := after.networks - container.networks:
+                raise PreconditionFailed(f"The restart put the sandbox back on network {one_line(min(regained))}.")
+    if outcome.failed:
+        outcome.include(stop(engine, before.to_stop()))
+    return outcome
+
+
+def in_start_order(containers: Sequence[Container]) -> list[Container]:
+    """A container can only share the namespaces of an older one, which has to run first."""
+    return sorted(containers, key=lambda container: container.created)
+
+
+def cut_network(engine: Engine, container: Container) -> None:
+    for network in sorted(container.networks):
+        engine.disconnect(container.resource, network)
+    for network in engine.inspect(container.resource).networks:
+        words = "the engine said that it was cut, but it is still connected"
+        raise VerificationFailed("disconnect-network", network, 200, words)

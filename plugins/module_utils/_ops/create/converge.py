@@ -1,0 +1,166 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Brings whatever the engine has under a sandbox's name to what its spec describes, running."""
+
+from __future__ import annotations
+
+from ..._engine.deadline import Deadline
+from ..._engine.engine import Engine
+from ..._engine.podman import is_name_conflict
+from ..._model.difference import plan_create, workspace_to_reuse
+from ..._model.errors import PreconditionFailed, Refused, SandboxError
+from ..._model.labels import LabelKeys
+from ..._model.message import describe_all
+from ..._model.outcome import Outcome
+from ..._model.resources import NETWORK, Container, Image, Resource
+from ..._model.sandbox import Sandbox, SandboxContainers
+from ..._model.scope import ResourceScope
+from ..._model.spec import DEFAULT_CPUS, SandboxSpec
+from ..common import lifecycle
+from ..common.inventory import containers_of, list_resources
+from ..common.watchdog import watchdog
+from ..teardown.sweep import teardown
+from .image import present_image, pulled_image
+from .provision import Provisioner
+from .rollback import WAIT_FOR_RIVAL, Rollback
+from .start import start_helpers, start_main
+
+
+class Convergence:
+    """One attempt. With `must_be_new`, a name that is in use is refused. The caller runs `rollback` on a failure."""
+
+    def __init__(
+        self, engine: Engine, keys: LabelKeys, spec: SandboxSpec, *, recreate: bool = False, must_be_new: bool = False
+    ) -> None:
+        self.rollback = Rollback(engine, keys, spec.name)
+        self._engine = engine
+        self._keys = keys
+        self._spec = spec
+        self._recreate = recreate
+        self._must_be_new = must_be_new
+        self._outcome: Outcome[SandboxContainers | None] = Outcome(None)
+
+    def predict(self) -> Outcome[None]:
+        outcome = Outcome(None)
+        with outcome.catching(verified_by=PreconditionFailed):
+            sandbox, existing = self._survey()
+            image = present_image(self._engine, self._spec.main.image, self._spec.pull)
+            plan = plan_create(self._spec, self._keys, existing, image, self._recreate)
+            if plan.new_containers:
+                workspace_to_reuse(self._spec.name, sandbox, existing)
+            outcome.diff, outcome.changed, outcome.verified = plan.diff(), bool(plan.changes), True
+        return outcome
+
+    def run(self) -> Outcome[SandboxContainers | None]:
+        """The value is None after a failure. A success is not yet verified: that is the caller's closing look."""
+        outcome = self._outcome
+        with outcome.catching(verified_by=PreconditionFailed):
+            outcome.value = self._converge()
+        outcome.changed |= bool(self.rollback.created)
+        return outcome
+
+    def _converge(self) -> SandboxContainers:
+        sandbox, existing = self._survey()
+        images = {name: self._obtain_image(name) for name in {each.image for each in self._spec.containers}}
+        image = images[self._spec.main.image]
+        plan = plan_create(self._spec, self._keys, existing, image, self._recreate)
+        self._outcome.diff = plan.diff()
+        if existing is None or plan.new_containers:
+            workspace = workspace_to_reuse(self._spec.name, sandbox, existing)
+            self._remove_old(sandbox, existing)
+            return self._start(self._create_or_adopt(image, workspace))
+        if existing.main.state != "exited":
+            return self._start(existing)
+        self.rollback.restarted = stopped = existing.to_stop()
+        # The caller's watchdog was forked before it could know of these containers.
+        with watchdog(self._engine, lambda: lifecycle.stop(self._engine, stopped)):
+            return self._start(existing)
+
+    def _survey(self) -> tuple[Sandbox, SandboxContainers | None]:
+        engine, name = self._engine, self._spec.name
+        engine.connect()
+        if any(each.limits.cpus is None for each in self._spec.containers):
+            self._spec = self._spec.with_default_cpus(min(DEFAULT_CPUS, engine.cpu_count()))
+        sandbox = Sandbox(self._keys, name, list_resources(engine, self._keys.identity_labels(name)).require_complete())
+        self._refuse_unless_new(sandbox.resources)
+        return sandbox, containers_of(engine, sandbox)
+
+    def _refuse_unless_new(self, resources: list[Resource]) -> None:
+        others = [each for each in resources if not self.rollback.scope.owns(each)]
+        if self._must_be_new and others:
+            raise PreconditionFailed(
+                f"Sandbox {self._spec.name} already exists: {describe_all(others)}. Choose another name."
+            )
+
+    def _obtain_image(self, name: str) -> Image:
+        before = present_image(self._engine, name, self._spec.pull)
+        if before and self._spec.pull != "always":
+            return before
+        self._engine.pull(name)
+        self._outcome.changed |= before is None
+        after = pulled_image(self._engine, name, self._spec.pull)
+        self._outcome.changed |= after != before
+        return after
+
+    def _remove_old(self, sandbox: Sandbox, old: SandboxContainers | None) -> None:
+        """The old containers, and the network and the helpers' volumes that were made with them."""
+        if old is None:
+            return
+        keys, outcome = self._keys, self._outcome
+        made_with_it = [
+            each
+            for each in sandbox.resources
+            if (each.kind == NETWORK or keys.is_helper(each.labels))
+            and each.labels.get(keys.instance) == old.main.labels.get(keys.instance, "")
+        ]
+        scope = ResourceScope(keys, self._spec.name, [old.main.resource, *old.helpers, *made_with_it])
+        outcome.include(teardown(self._engine, scope))
+        if outcome.failed:
+            raise SandboxError("The old container could not be replaced.")
+        outcome.verified = False
+        if old.main.labels.get(keys.user) != self._spec.main.user:
+            outcome.warnings.append("The sandbox's user has changed, but the files in its workspace keep their owner.")
+
+    def _create_or_adopt(self, image: Image, workspace: str | None) -> SandboxContainers:
+        """The main container's name is the lock. The loser takes the winner's containers as they are, or fails."""
+        provisioner = Provisioner(self._engine, self._keys, self._spec, self.rollback)
+        patience = Deadline(min(WAIT_FOR_RIVAL, self._engine.api_timeout))
+        while True:
+            self.rollback.lost_name_race = False
+            try:
+                containers = provisioner.containers(image, workspace or self._new_workspace(provisioner))
+            except Refused as error:
+                if not is_name_conflict(error) or patience.passed():
+                    raise
+            else:
+                self._warn_about_swap(containers.main)
+                return containers
+            self.rollback.lost_name_race = True
+            self._engine.pause(0.1)  # The engine reserves a name a moment before it lists the container.
+            _, rival = self._survey()
+            if rival:
+                plan_create(self._spec, self._keys, rival, image, recreate=False)
+                return rival
+
+    def _new_workspace(self, provisioner: Provisioner) -> str:
+        volume = provisioner.workspace()
+        self._refuse_unless_new([volume])
+        return volume.name
+
+    def _warn_about_swap(self, main: Container) -> None:
+        if main.memory_and_swap != main.memory:
+            self._outcome.warnings.append(
+                "This host cannot limit swap, so the sandbox may swap beyond its memory limit."
+            )
+
+    def _start(self, containers: SandboxContainers) -> SandboxContainers:
+        main, spec = containers.main, self._spec
+        roles = {each.role for each in spec.containers}
+        idle = [
+            each for each in containers.helpers if each.labels[self._keys.role] in roles and each.state != "running"
+        ]
+        self._outcome.changed |= not main.alive or bool(idle) or (bool(main.networks) and not spec.bridge)
+        start_main(self._engine, main, spec)
+        start_helpers(self._engine, idle)
+        helpers = [each._replace(state="running") if each in idle else each for each in containers.helpers]
+        return containers._replace(helpers=helpers)

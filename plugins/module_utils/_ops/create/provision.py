@@ -1,0 +1,76 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Creates the volumes, the network and the containers that a spec describes. It starts nothing."""
+
+from __future__ import annotations
+
+import math
+import time
+
+from ..._engine.container_config import Config, helper_config, main_config, with_role
+from ..._engine.engine import Engine
+from ..._model.difference import differences
+from ..._model.errors import PreconditionFailed
+from ..._model.labels import LabelKeys, has_labels
+from ..._model.resources import CONTAINER, NETWORK, VOLUME, Image, Resource
+from ..._model.sandbox import SandboxContainers
+from ..._model.spec import WORKSPACE_VOLUME, SandboxSpec, VolumeSpec, container_name, workspace_name
+from ..._model.units import format_timestamp
+from .rollback import Rollback
+
+
+class Provisioner:
+    """After a name conflict `containers` can be called again, and makes only what is still missing."""
+
+    def __init__(self, engine: Engine, keys: LabelKeys, spec: SandboxSpec, rollback: Rollback) -> None:
+        self._engine = engine
+        self._keys = keys
+        self._spec = spec
+        self._rollback = rollback
+        self._labels = {
+            **spec.labels,
+            **keys.identity_labels(spec.name),
+            keys.instance: rollback.instance,
+            keys.expires: format_timestamp(math.ceil(time.time() + spec.ttl)),
+        }
+        # What is named after the instance cannot collide with a rival's.
+        self._stem = f"{container_name(keys, spec.name)}_{rollback.instance[:8]}"
+        self._volumes: dict[VolumeSpec, str] = {}
+        self._network: str | None = None
+
+    def workspace(self) -> Resource:
+        """If a rival create was first, this is the volume that it made."""
+        volume = self._volume(workspace_name(self._keys, self._spec.name), None)
+        if not has_labels(volume.labels, self._keys.identity_labels(self._spec.name)):
+            raise PreconditionFailed(
+                f"A volume named {volume.name} exists and is not this sandbox's. Choose another name."
+            )
+        return volume
+
+    def containers(self, image: Image, workspace: str) -> SandboxContainers:
+        engine, keys, spec, volumes = self._engine, self._keys, self._spec, self._volumes
+        volumes[WORKSPACE_VOLUME] = workspace
+        for volume in (volume for container in spec.containers for volume in container.volumes):
+            if volume not in volumes:
+                volumes[volume] = self._volume(f"{self._stem}_{len(volumes)}_{volume.role}", volume.role).name
+        if spec.bridge and not self._network:
+            self._network = self._rollback.track(
+                NETWORK, self._stem, lambda: engine.create_network(self._stem, self._labels)
+            ).name
+        config = main_config(spec, keys, self._labels, image, volumes, self._network)
+        main = engine.inspect(self._container(container_name(keys, spec.name), config))
+        # An engine that cannot enforce a setting drops it, with at most a warning.
+        for difference in differences(spec, keys, main, image):
+            raise PreconditionFailed(f"The engine did not make the sandbox as asked: its {difference}.")
+        helpers = [
+            self._container(f"{self._stem}_{helper.role}", helper_config(helper, keys, self._labels, volumes, main.id))
+            for helper in spec.containers[1:]
+        ]
+        return SandboxContainers(main, helpers)
+
+    def _volume(self, name: str, role: str | None) -> Resource:
+        labels = with_role(self._keys, self._labels, role)
+        return self._rollback.track(VOLUME, name, lambda: self._engine.create_volume(name, labels))
+
+    def _container(self, name: str, config: Config) -> Resource:
+        return self._rollback.track(CONTAINER, name, lambda: self._engine.create_container(name, config))

@@ -1,0 +1,78 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Brings a sandbox's containers up: the workspace, the start, and the proof that the lease is being kept."""
+
+from __future__ import annotations
+
+from ..._engine.engine import Engine
+from ..._files.pack import directories
+from ..._model.errors import PreconditionFailed, Refused, VerificationFailed
+from ..._model.lease import READY
+from ..._model.resources import Container, Resource
+from ..._model.spec import SandboxSpec
+from ..._model.workspace import HOME, REPO, WORKSPACE, parts_below
+from ..._text.display import one_line
+from ..common import lifecycle
+from ..common.users import account
+
+_FIRST_POLL = 0.01
+
+
+def start_main(engine: Engine, container: Container, spec: SandboxSpec) -> None:
+    """Each step may be repeated, so one create can finish what another has begun."""
+    if container.networks and not spec.bridge:
+        lifecycle.cut_network(engine, container)
+    if container.alive:
+        return
+    if container.resource.never_started:
+        _prepare_workspace(engine, container, spec.main.user)
+    engine.start(container.resource)
+    started = _await_keeper(engine.within(engine.api_timeout), container, spec.main.image)
+    if started.networks and not spec.bridge:
+        lifecycle.cut_network(engine, started)
+
+
+def start_helpers(engine: Engine, helpers: list[Resource]) -> None:
+    for helper in lifecycle.in_start_order([engine.inspect(each) for each in helpers]):
+        engine.start(helper.resource)
+        if not engine.inspect(helper.resource).alive:
+            raise VerificationFailed("start-container", helper.name, 204, "it did not stay up")
+
+
+def _prepare_workspace(engine: Engine, container: Container, user: str) -> None:
+    owner = account(engine, container.resource, user)
+    names = ["/".join(parts_below(path, WORKSPACE)) for path in (REPO, HOME)]
+    engine.put_archive(container.resource, WORKSPACE, [directories(names, owner.uid, owner.gid)])
+    if not engine.stat(container.resource, HOME):
+        words = "the engine said that the workspace was made, but it is not there"
+        raise VerificationFailed("put-archive", container.name, 200, words)
+
+
+def _await_keeper(engine: Engine, container: Container, image: str) -> Container:
+    """With an init process a start succeeds whatever the image lacks, so only the keeper's own word counts."""
+    wait = _FIRST_POLL
+    while True:
+        ready = READY in _keeper_output(engine, container)
+        now = engine.inspect(container.resource)
+        if now.state == container.state == "created":
+            words = "the engine said that it was started, but it was not"
+            raise VerificationFailed("start-container", container.name, 204, words)
+        if not now.alive:
+            words = one_line(_keeper_output(engine, container).replace(READY, ""))
+            raise PreconditionFailed(
+                f"The sandbox's container exited at once, with code {now.exit_code}{words and ': ' + words}. "
+                f"The image {image} needs /bin/sh, and date and sleep in /bin or /usr/bin."
+            )
+        if ready:
+            return now
+        engine.pause(wait)
+        wait = min(2 * wait, 0.5)
+
+
+def _keeper_output(engine: Engine, container: Container) -> str:
+    try:
+        return engine.logs(container.resource)
+    except Refused:
+        if engine.inspect(container.resource).alive:
+            raise
+        return ""

@@ -1,0 +1,45 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Says why a command failed, where that is not the command's own doing. It never adds a failure."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ..._engine.engine import Engine
+from ..._model import lease
+from ..._model.errors import SandboxError
+from ..._model.labels import LabelKeys
+from ..._model.resources import Container
+from ..._model.units import format_size
+from ..._text.masking import last_lines
+from ..common.inventory import inspect_unless_gone
+
+_KILLED = 137
+_TIME = 2.0
+
+
+def why_it_exited(engine: Engine, keys: LabelKeys, container: Container, code: int, began: float) -> str:
+    cause = _cause(engine.next_phase(_TIME), keys, container, code, began)
+    return f"The command exited with code {code}. {cause}".strip()
+
+
+def _cause(engine: Engine, keys: LabelKeys, container: Container, code: int, began: float) -> str:
+    if code == _KILLED and lease.has_expired(keys.expiry(container.labels)):
+        return "The sandbox's lease expired and cut it short."
+    with suppress(SandboxError):
+        # The event can trail the exit by a moment.
+        linger = 0.2 if code == _KILLED else 0
+        if engine.traits.has_oom_events and engine.ran_out_of_memory(container.resource, began, linger):
+            limit = f" (the limit is {format_size(container.memory)})" if container.memory else ""
+            return f"A process was killed because the sandbox ran out of memory{limit}."
+        if code == _KILLED:
+            now = inspect_unless_gone(engine, container.resource)
+            return "It was killed." if now and now.alive else "The sandbox was stopped or removed under it."
+    return ""
+
+
+def quote_output(stdout: str, stderr: str, count: int, secrets: list[str]) -> list[str]:
+    """The end of each stream, as lines for a message."""
+    streams = {"stdout": stdout, "stderr": stderr}
+    return [f"  {name}| {line}" for name, text in streams.items() for line in last_lines(text, count, secrets)]

@@ -1,0 +1,202 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Runs one command in a sandbox. Unless the command is seen to end, all the sandbox's containers are stopped."""
+
+from __future__ import annotations
+
+import posixpath
+import time
+from dataclasses import dataclass
+
+from ..._engine.demultiplexer import STDERR, STDOUT
+from ..._engine.engine import Engine
+from ..._model import lease
+from ..._model.command import Command
+from ..._model.errors import (
+    CANCELLED_CODE,
+    TIMEOUT_CODE,
+    Cancelled,
+    PreconditionFailed,
+    Refused,
+    SandboxError,
+    TimedOut,
+    Unreachable,
+)
+from ..._model.labels import LabelKeys
+from ..._model.outcome import Outcome
+from ..._model.resources import Container
+from ..._model.sandbox import SandboxContainers
+from ..._text.capture import OutputCapture
+from ..._text.display import one_line
+from ..common import lifecycle
+from ..common.inventory import predict_use, require_containers
+from ..common.users import account
+from ..common.watchdog import watchdog
+from .diagnosis import quote_output, why_it_exited
+from .logfile import LogFile
+
+_NOT_LAUNCHED = (126, 127)
+_LEAST_TIME_TO_FIND = 5  # A very short timeout is meant for the command, not for finding its sandbox.
+
+
+@dataclass
+class ExecResult:
+    rc: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    stdout_bytes: int = 0
+    stderr_bytes: int = 0
+    truncated: bool = False
+    timed_out: bool = False
+    stopped: bool = False
+    restarted: bool = False
+    duration: float = 0.0
+
+
+def execute(
+    engine: Engine, keys: LabelKeys, name: str, command: Command, *, restart: bool = False, check_mode: bool = False
+) -> Outcome[ExecResult]:
+    """The command's deadline starts when the command does. Finding the sandbox gets as long again."""
+    engine = engine.next_phase(max(command.timeout, _LEAST_TIME_TO_FIND))
+    outcome = Outcome(ExecResult())
+    with outcome.catching(verified_by=PreconditionFailed):
+        if check_mode:
+            outcome.include(predict_use(engine, keys, name))
+            return outcome
+        containers = require_containers(engine, keys, name)
+        outcome = run_command(engine, keys, containers, command, restart=restart)
+        result = outcome.value
+        if result.rc in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
+            private = [value for key, value in containers.main.env.items() if key not in ("PATH", "HOME")]
+            outcome.problems += quote_output(result.stdout, result.stderr, 2, [*command.sensitive_values(), *private])
+    if outcome.cancelled:
+        outcome.value.rc = CANCELLED_CODE
+    return outcome
+
+
+def run_command(
+    engine: Engine, keys: LabelKeys, containers: SandboxContainers, command: Command, *, restart: bool = False
+) -> Outcome[ExecResult]:
+    """It raises only before the command can have started."""
+    _require_running(keys, containers.main)
+    exec_id = _create_exec(engine, keys, containers.main, command)
+    run = _CommandRun(engine, keys, containers, command)
+    with watchdog(engine, lambda: lifecycle.stop(engine, containers.to_stop())):
+        return run.until_over(exec_id, restart)
+
+
+def _require_running(keys: LabelKeys, main: Container) -> None:
+    name = main.labels[keys.id]
+    if lease.has_expired(keys.expiry(main.labels)):
+        raise PreconditionFailed(
+            f"Sandbox {name} has expired: its lease ended at {one_line(main.labels[keys.expires])}."
+        )
+    if main.state == "paused":
+        raise PreconditionFailed(f"Sandbox {name} is paused. Unpause it, or destroy it.")
+    if main.state != "running":
+        raise PreconditionFailed(
+            f"Sandbox {name} is stopped (state: {one_line(main.state)}). sandbox_create starts it again."
+        )
+
+
+def _create_exec(engine: Engine, keys: LabelKeys, main: Container, command: Command) -> str:
+    user = command.user or main.labels.get(keys.user)
+    return engine.create_exec(
+        main.resource,
+        command.argv,
+        env={**lease.held_back(main.env), **command.env},
+        user=account(engine, main.resource, user).for_exec if user else "",
+        workdir=posixpath.join(main.workdir, command.chdir) if command.chdir else main.workdir,
+        stdin=command.stdin is not None,
+    )
+
+
+class _CommandRun:
+    def __init__(self, engine: Engine, keys: LabelKeys, containers: SandboxContainers, command: Command) -> None:
+        self.engine = engine
+        self.keys = keys
+        self.containers = containers
+        self.command = command
+        self.outcome = Outcome(ExecResult(), changed=True)
+        self.output = {STDOUT: OutputCapture(command.max_output), STDERR: OutputCapture(command.max_output)}
+        self.log = LogFile(command.log_path, command.max_log) if command.log_path else None
+        self.began = time.time()
+
+    def until_over(self, exec_id: str, restart: bool) -> Outcome[ExecResult]:
+        outcome, phase = self.outcome, self.engine.next_phase(self.command.timeout)
+        try:
+            try:
+                code = self._wait(phase, exec_id)
+            finally:
+                self._note_output()
+        except SandboxError as error:
+            self._note_interruption(error, phase)
+            self._contain(restart)
+        else:
+            outcome.value.rc, outcome.verified = code, True
+            if code:
+                outcome.problems.append(why_it_exited(self.engine, self.keys, self.containers.main, code, self.began))
+        if self.log:
+            problems, warnings = self.log.close()
+            outcome.problems += problems
+            outcome.warnings += warnings
+        return outcome
+
+    def _wait(self, phase: Engine, exec_id: str) -> int | None:
+        """The exit code, or None if the engine refused to start the command. It raises if that is not known."""
+        container = self.containers.main.resource
+        try:
+            phase.run_exec(container, exec_id, self.command.stdin, self._take)
+        except Refused as refusal:
+            self.outcome.record(refusal)
+            state = self.engine.next_phase().inspect_exec(container, exec_id)
+            if state.running:  # The refusal came from something in front of the engine.
+                raise
+            self.outcome.changed = state.code is not None
+            return None
+        code = self.engine.next_phase().inspect_exec(container, exec_id).code
+        if code is None:
+            raise Unreachable("start-exec", container.name, "the output ended, but the command was not seen to end")
+        return code
+
+    def _take(self, stream: int, data: memoryview) -> None:
+        self.output[stream].add(data)
+        if self.log:
+            self.log.add(data)
+
+    def _note_output(self) -> None:
+        result, out, err = self.outcome.value, self.output[STDOUT], self.output[STDERR]
+        ends = "\r\n" if self.command.strip_empty_ends else ""
+        result.duration = round(time.time() - self.began, 3)
+        result.stdout, result.stdout_bytes = out.text().rstrip(ends), out.total
+        result.stderr, result.stderr_bytes = err.text().rstrip(ends), err.total
+        result.truncated = out.truncated or err.truncated
+
+    def _note_interruption(self, error: SandboxError, phase: Engine) -> None:
+        outcome = self.outcome
+        if isinstance(error, TimedOut) and error.op == "start-exec" and phase.deadline.passed():
+            outcome.value.rc, outcome.value.timed_out = TIMEOUT_CODE, True
+            outcome.problems.append(f"The command timed out after {round(self.command.timeout, 2):g} s.")
+            return
+        if isinstance(error, Cancelled):
+            outcome.value.rc = CANCELLED_CODE
+        else:
+            outcome.problems.append("Contact with the command was lost, so its exit code is unknown.")
+        outcome.record(error)
+
+    def _contain(self, restart: bool) -> None:
+        outcome, result = self.outcome, self.outcome.value
+        outcome.include(lifecycle.stop(self.engine, self.containers.to_stop()))
+        result.stopped = not outcome.remaining
+        expired = lease.has_expired(self.keys.expiry(self.containers.main.labels))
+        if outcome.remaining:
+            outcome.problems.append("The sandbox was NOT seen to stop: the command may still be running.")
+        elif restart and result.rc is not None and not expired:
+            again = lifecycle.restart(self.engine, self.containers)
+            result.restarted = not again.failed
+            outcome.problems.append(
+                f"The sandbox was stopped{', but did not start' if again.failed else ' and started'} again."
+            )
+            outcome.include(again)
+        else:
+            outcome.problems.append("The sandbox was stopped.")

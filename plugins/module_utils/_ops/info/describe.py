@@ -1,0 +1,89 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Describes sandboxes. It changes nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..._engine.engine import Engine
+from ..._model import lease
+from ..._model.errors import Refused
+from ..._model.labels import LabelKeys
+from ..._model.outcome import Outcome
+from ..._model.resources import CONTAINER, NETWORK, VOLUME, Container, Resource
+from ..._model.sandbox import Sandbox, group_by_sandbox
+from ..._model.units import format_timestamp
+from ..common.anonymous_volumes import anonymous_volumes, as_volumes
+from ..common.inventory import in_parallel, inspect_unless_gone, list_resources
+
+
+@dataclass
+class SandboxInfo:
+    name: str | None
+    state: str
+    image: str | None
+    created: str | None
+    expires: str | None
+    expired: bool
+    containers: list[Resource]
+    volumes: list[Resource]
+    networks: list[Resource]
+
+
+@dataclass
+class InfoResult:
+    sandboxes: list[SandboxInfo] | None = None  # Not an empty list, which would read as "there are none".
+
+
+def info(engine: Engine, keys: LabelKeys, name: str | None) -> Outcome[InfoResult]:
+    outcome = Outcome(InfoResult())
+    with outcome.catching():
+        outcome.value.sandboxes = describe_sandboxes(engine, keys, name)
+        outcome.verified = True
+    return outcome
+
+
+def describe_sandboxes(engine: Engine, keys: LabelKeys, name: str | None) -> list[SandboxInfo]:
+    engine.connect()
+    resources = list_resources(engine, keys.identity_labels(name)).require_complete()
+    sandboxes = sorted(group_by_sandbox(keys, resources), key=lambda each: each.name or "")
+    return [each for each in in_parallel(lambda sandbox: _describe(engine, sandbox), sandboxes) if each]
+
+
+def _describe(engine: Engine, listed: Sandbox) -> SandboxInfo | None:
+    anonymous = {each.id: _own_volumes(engine, listed, each) for each in listed.of_kind(CONTAINER)}
+    inspected = {each.id: inspect_unless_gone(engine, each) for each in listed.main_containers()}
+    gone = {key for key, found in (*anonymous.items(), *inspected.items()) if found is None}
+    sandbox = listed._replace(resources=[each for each in listed.resources if each.id not in gone])
+    if not sandbox.resources:
+        return None
+    mains = [container for container in inspected.values() if container]
+    volumes = {name for key, names in anonymous.items() if key not in gone for name in names or ()}
+    created, expiry = sandbox.created(), sandbox.expiry()
+    return SandboxInfo(
+        name=sandbox.name,
+        state=_state(mains),
+        image=mains[0].image if mains else None,
+        created=None if created is None else format_timestamp(created),
+        expires=None if expiry is None else format_timestamp(expiry),
+        expired=lease.has_expired(expiry),
+        containers=sandbox.main_containers() + sandbox.helpers(),
+        volumes=sandbox.of_kind(VOLUME) + as_volumes(volumes),
+        networks=sandbox.of_kind(NETWORK),
+    )
+
+
+def _state(mains: list[Container]) -> str:
+    states = {container.state for container in mains}
+    return next((state for state in ("running", "paused") if state in states), "stopped" if mains else "no-container")
+
+
+def _own_volumes(engine: Engine, sandbox: Sandbox, container: Resource) -> set[str] | None:
+    """The container's anonymous volumes, or None if it has gone since the listing."""
+    try:
+        return anonymous_volumes(engine, sandbox.keys, container, sandbox.resources).own
+    except Refused:
+        if inspect_unless_gone(engine, container):
+            raise
+        return None

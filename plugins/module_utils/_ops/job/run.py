@@ -1,0 +1,153 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A whole job: create, copy in, run the steps, fetch, and always tear down. It only composes the other operations."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..._engine.engine import Engine
+from ..._files.pack import Exclude
+from ..._files.staging import missing_directories
+from ..._files.unpack import FetchLimits, FetchResult
+from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, BadInput
+from ..._model.labels import LabelKeys
+from ..._model.outcome import Outcome
+from ..._model.resources import Resource
+from ..._model.sandbox import SandboxContainers
+from ..._model.spec import SandboxSpec
+from ..._model.workspace import REPO
+from ..._text.display import quoted
+from ..common import lifecycle
+from ..common.inventory import list_resources
+from ..common.watchdog import watchdog
+from ..create.converge import Convergence
+from ..transfer.copy import check_source, copy_into
+from .artifacts import Artifact, fetch_artifacts
+from .steps import Step, StepResult, run_steps
+
+CLOSING_SECONDS = 600  # What the fetch gets after the job's own timeout, and the teardown too.
+
+
+class Job(NamedTuple):
+    sandbox: SandboxSpec
+    src: str | None
+    exclude: Exclude
+    steps: list[Step]
+    artifacts: list[Artifact]
+    dest: str
+    limits: FetchLimits
+    keep_on_failure: bool
+
+
+@dataclass
+class JobResult(FetchResult):
+    name: str | None = None
+    rc: int | None = None
+    timed_out: bool = False
+    steps: list[StepResult] = field(default_factory=list)
+    kept: list[Resource] = field(default_factory=list)
+
+
+def default_ttl(timeout: float, api_timeout: float) -> float:
+    """As documented: the job's own time, the fetch, the teardown, and a margin for the stops and looks between."""
+    return timeout + 2 * CLOSING_SECONDS + 10 * api_timeout
+
+
+def run_job(engine: Engine, keys: LabelKeys, job: Job, check_mode: bool) -> Outcome[JobResult]:
+    return _JobRun(engine, keys, job).run(check_mode)
+
+
+class _JobRun:
+    def __init__(self, engine: Engine, keys: LabelKeys, job: Job) -> None:
+        self.engine = engine
+        self.keys = keys
+        self.job = job
+        self.convergence = Convergence(engine, keys, job.sandbox, must_be_new=True)
+        self.outcome = Outcome(JobResult(name=job.sandbox.name))
+
+    def run(self, check_mode: bool) -> Outcome[JobResult]:
+        outcome = self.outcome
+        with outcome.catching():
+            self._check_host_paths()
+            if check_mode:
+                outcome.include(self.convergence.predict())
+            else:
+                with watchdog(self.engine, self.convergence.rollback.rescue):
+                    self._run_to_the_end()
+                self.engine.raise_if_cancelled()  # It may have come during the teardown.
+        if outcome.cancelled:  # The code of a step that had already failed says more.
+            outcome.value.rc = outcome.value.rc or CANCELLED_CODE
+        return outcome
+
+    def _check_host_paths(self) -> None:
+        job = self.job
+        if job.src:
+            check_source(job.src)
+            if not os.path.isdir(job.src):
+                raise BadInput(f"src {quoted(job.src)} is not a directory.")
+        if job.artifacts:
+            missing_directories(os.path.abspath(job.dest))
+
+    def _run_to_the_end(self) -> None:
+        outcome, created = self.outcome, self.convergence.run()
+        outcome.include(created)
+        containers = created.value
+        if containers:
+            self._work(containers)
+        self._note_job_timeout()
+        if containers and self.job.artifacts and outcome.value.steps and not outcome.cancelled:
+            self._fetch(containers)
+        keep = self.job.keep_on_failure and outcome.has_errors and not outcome.cancelled
+        if not (containers and keep and self._keep(containers)) and self.convergence.rollback.is_needed:
+            outcome.include_cleanup(self.convergence.rollback.run(CLOSING_SECONDS))
+
+    def _work(self, containers: SandboxContainers) -> None:
+        job, outcome = self.job, self.outcome
+        if job.src:
+            outcome.include(copy_into(self.engine, self.keys, containers.main, f"{job.src}/", REPO, job.exclude))
+            if outcome.failed:
+                return
+        sensitive = [
+            *job.sandbox.main.env.values(),
+            *(text for step in job.steps for text in step.command.sensitive_values()),
+        ]
+        steps = run_steps(self.engine, self.keys, containers, job.steps, sensitive)
+        outcome.include(steps)
+        last = steps.value[-1].outcome.value
+        outcome.value.steps, outcome.value.rc, outcome.value.timed_out = steps.value, last.rc, last.timed_out
+
+    def _note_job_timeout(self) -> None:
+        outcome, deadline = self.outcome, self.engine.deadline
+        if (
+            outcome.has_errors
+            and not outcome.cancelled
+            and deadline.passed()
+            and outcome.value.rc in (None, 0, TIMEOUT_CODE)
+        ):
+            outcome.value.rc, outcome.value.timed_out = TIMEOUT_CODE, True
+            outcome.problems.insert(0, f"The job timed out after {deadline.seconds:g} s.")
+
+    def _fetch(self, containers: SandboxContainers) -> None:
+        engine, job, outcome = self.engine.next_phase(CLOSING_SECONDS), self.job, self.outcome
+        job_failed = outcome.has_errors
+        if not outcome.remaining and not outcome.value.steps[-1].outcome.value.stopped:
+            # Or a background process could change the files while they are being read.
+            outcome.include(lifecycle.stop(engine, containers.to_stop()))
+        if not outcome.engine_silent:
+            fetched = fetch_artifacts(engine, containers.main, job.artifacts, job.dest, job.limits, job_failed)
+            outcome.include(fetched)
+            outcome.value.add(fetched.value)
+
+    def _keep(self, containers: SandboxContainers) -> bool:
+        """False if the sandbox cannot be left stopped and accounted for, so that it has to go after all."""
+        name, kept = self.job.sandbox.name, lifecycle.stop(self.engine, containers.to_stop())
+        with kept.catching():
+            if not kept.failed:
+                listing = list_resources(self.engine.cleanup_phase(), self.keys.identity_labels(name))
+                self.outcome.value.kept = listing.require_complete()
+                self.outcome.problems.append(f"Sandbox {name} is kept, stopped. sandbox_destroy removes it.")
+        self.outcome.include_cleanup(kept)
+        return not kept.failed

@@ -1,0 +1,72 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Prunes expired sandboxes from the command line. The role sandbox_reaper installs it where there is no Ansible."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ._ansible.cancellation import cancel_on_signals
+from ._engine.deadline import Cancellation
+from ._engine.endpoint import SDK_IMPORT_ERROR, Endpoint
+from ._engine.engine import Engine
+from ._model.errors import BadInput
+from ._model.labels import LabelKeys
+from ._model.message import failure_message
+from ._model.outcome import Outcome
+from ._model.scope import PruneScope
+from ._model.units import parse_age, parse_duration
+from ._ops.teardown.sweep import TeardownResult, teardown
+from ._text.display import one_line
+
+# None has a default, so that a run by hand cannot remove what the timer's settings would spare.
+OPTIONS = ("label_prefix", "docker_host", "volume_grace", "timeout", "api_timeout")
+
+
+class Settings(NamedTuple):
+    keys: LabelKeys
+    endpoint: Endpoint
+    volume_grace: float
+    timeout: float
+    api_timeout: float
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def read_settings(argv: Sequence[str] | None) -> Settings:
+    parser = argparse.ArgumentParser(description="Remove the sandboxes whose lease is over, as sandbox_prune does.")
+    for option in OPTIONS:
+        parser.add_argument(flag(option), required=True)
+    given = parser.parse_args(argv)
+    return Settings(
+        LabelKeys(given.label_prefix),
+        Endpoint(given.docker_host),
+        parse_age("volume_grace", given.volume_grace, zero_ok=True),
+        parse_duration("timeout", given.timeout),
+        parse_duration("api_timeout", given.api_timeout),
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    cancellation = Cancellation()
+    cancel_on_signals(cancellation)
+    outcome, other_host = Outcome(TeardownResult()), None
+    with outcome.catching():
+        settings = read_settings(argv)
+        if SDK_IMPORT_ERROR:
+            raise BadInput(f"{sys.executable} cannot import the Python package docker.")
+        other_host = settings.endpoint.other_host
+        engine = Engine(settings.endpoint, settings.api_timeout, settings.timeout, cancellation)
+        outcome = teardown(engine, PruneScope(settings.keys, expired=True, volume_grace=settings.volume_grace))
+    for resource in outcome.value.removed:
+        print(f"Removed {resource.kind} {one_line(resource.name)}", flush=True)
+    for warning in outcome.warnings:
+        print(warning, file=sys.stderr)
+    if outcome.failed:
+        print(failure_message(outcome, other_host), file=sys.stderr)
+    return int(outcome.failed)

@@ -1,0 +1,21 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Makes text from a sandbox, a label or an engine safe to show to a person."""
+
+from __future__ import annotations
+
+LINE_LIMIT = 300
+
+
+def printable(text: str) -> str:
+    """Spells out whatever a terminal would act on, and bytes that were not UTF-8."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def one_line(text: str) -> str:
+    line = printable(" ".join(text.split())[: LINE_LIMIT + 1])
+    return line if len(line) <= LINE_LIMIT else line[: LINE_LIMIT - 3] + "..."
+
+
+def quoted(value: object) -> str:
+    return f"'{one_line(str(value))}'"

@@ -1,0 +1,36 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Keeps sensitive values out of the output that a message quotes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from .display import one_line
+
+SHORTEST_SECRET = 4
+MASK = "********"
+
+
+def masked(text: str, secrets: Iterable[str]) -> str:
+    """Hides each line of each secret. Shorter lines, such as the 1 of CI=1, would match by chance."""
+    lines = (line.strip() for secret in secrets for line in secret.splitlines())
+    hidden = bytearray(len(text))  # Marked first and replaced afterwards, as secrets can overlap.
+    for line in {line for line in lines if len(line) >= SHORTEST_SECRET and line in text}:
+        start = -1
+        while (start := text.find(line, start + 1)) >= 0:
+            hidden[start : start + len(line)] = b"\1" * len(line)
+    return "".join(MASK if run[1] else text[run.start() : run.end()] for run in re.finditer(b"(\1+)|\0+", hidden))
+
+
+def last_lines(output: str, count: int, secrets: Iterable[str]) -> list[str]:
+    """The end of a command's output, fit for a message."""
+    window = 16384
+    lines = output[-window:].split("\n")
+    if len(output) > window:
+        lines = lines[1:]  # It may begin inside a secret, which could then not be recognised.
+    cuts = [number for number, line in enumerate(lines) if line.endswith(" bytes cut ...]")]
+    beside_cuts = {number + side for number in cuts for side in (-1, 1)}  # The same goes for these.
+    lines = [line for number, line in enumerate(lines) if number not in beside_cuts]
+    return [one_line(line) for line in masked("\n".join(lines), secrets).splitlines() if line.strip()][-count:]

@@ -1,0 +1,101 @@
+"""The two promises to users, against the release itself, which is taken from the repository's history."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.controller import COLLECTION, clean_environment, task
+from tests.support.machine import ROOT, sh
+from tests.support.trees import contents, plant
+
+RELEASES = {"0.1.0": "d40d55a"}
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    """The collection's directory, under a collections path of its own."""
+    place = tmp_path_factory.mktemp("release") / "ansible_collections/buildhost/sandbox"
+    place.mkdir(parents=True)
+    unpack = f"git archive {RELEASES[request.param]} galaxy.yml meta playbooks plugins roles"
+    sh("bash", "-o", "pipefail", "-c", f"{unpack} | tar -x -C {shlex.quote(str(place))}", cwd=ROOT)
+    return place
+
+
+def pages(collections, names, home):
+    environment = {**clean_environment(home), "ANSIBLE_COLLECTIONS_PATH": str(collections)}
+    program = Path(sys.executable).with_name("ansible-doc")
+    found = json.loads(sh(program, "--json", *names, cwd=home, env=environment, input=""))
+    assert all(page["doc"]["filename"].startswith(str(collections)) for page in found.values())
+    return found
+
+
+def assert_options_still_work(old, new, where):
+    for name, was in old.items():
+        now = new[name]
+        assert now.get("default") == was.get("default"), (where, name)
+        assert now["type"] in (was["type"], "raw"), (where, name)
+        assert now.get("required", False) <= was.get("required", False), (where, name)
+        assert set(was.get("aliases", [])) <= set(now.get("aliases", [])), (where, name)
+        assert "choices" not in now or set(was["choices"]) <= set(now["choices"]), (where, name)
+        assert_options_still_work(was.get("suboptions", {}), now.get("suboptions", {}), (where, name))
+    assert not [name for name in new.keys() - old.keys() if new[name].get("required") and old], where
+
+
+def assert_keys_still_exist(old, new):
+    for name, was in old.items():
+        assert new[name]["type"] == was["type"], name
+        assert_keys_still_exist(was.get("contains", {}), new[name].get("contains", {}))
+
+
+def test_released_options_defaults_and_return_keys_still_exist(release, tmp_path):
+    """tests/unit/test_module_docs.py ties today's pages to the code."""
+    names = [f"{COLLECTION}.{path.stem}" for path in release.glob("plugins/modules/*.py")]
+    old, new = (pages(path, names, tmp_path) for path in (release.parents[2], ROOT / ".collections"))
+    assert len(old) >= 8
+    for name, page in old.items():
+        assert_options_still_work(page["doc"]["options"], new[name]["doc"]["options"], name)
+        assert_keys_still_exist(page["return"], new[name]["return"])
+
+
+def test_released_roles_and_playbooks_keep_their_variables(release):
+    def read(root, path):
+        return yaml.safe_load((root / path).read_text())
+
+    roles = [role.relative_to(release) for role in release.glob("roles/*")]
+    assert len(roles) >= 3
+    for role in roles:
+        old, new = (read(root, role / "meta/argument_specs.yml")["argument_specs"] for root in (release, ROOT))
+        assert_options_still_work(old["main"]["options"], new["main"]["options"], role)
+        assert read(release, role / "defaults/main.yml").items() <= read(ROOT, role / "defaults/main.yml").items()
+    assert {path.name for path in release.glob("playbooks/*")} <= {path.name for path in ROOT.glob("playbooks/*")}
+
+
+def test_a_sandbox_that_a_release_made_is_found_unchanged_used_and_removed(lab, ansible, release, tmp_path):
+    settings = {"image": lab.image, "network": "bridge", "env": {"LD_X": "held"}, "labels": {"team": "a"}, "pids": 99}
+    tasks = [
+        task("create", name="box", **settings),
+        task("exec", name="box", shell="echo -n old >f; echo -n home >~/g"),
+    ]
+    made, _ = ansible.play(tasks, ANSIBLE_COLLECTIONS_PATH=release.parents[2]).wait(rc=0).results
+    before = lab.left()
+    again = lab.create(**settings)
+    assert (again["changed"], made["sandbox"].items() <= again["sandbox"].items()) == (False, True)
+    assert lab.fails("exec", name="box", command="sleep 99", timeout=0.5)["stopped"]
+    assert (lab.create(**settings)["changed"], lab.left()) == (True, before)
+    lab.ok("copy", name="box", src=f"{plant(tmp_path / 'src', {'new': 'sent'})}/")
+    assert lab.sh("echo $LD_X $(id -u)") == "held 1000"
+    lab.ok("fetch", name="box", src="/work/", dest=str(tmp_path / "dest"))
+    assert contents(tmp_path / "dest") == {"repo/f": "old", "repo/new": "sent", "home/g": "home"}
+    lab.ok("destroy", name="box")
+    assert lab.left() == []
+
+
+def test_a_release_removes_all_of_a_sandbox_that_is_made_today(lab, ansible, release):
+    lab.create(network="bridge")
+    lab.container("helper", lab.labels("box", **{f"{lab.prefix}.role": "db"}))
+    ansible.play([task("destroy", name="box")], ANSIBLE_COLLECTIONS_PATH=release.parents[2]).wait(rc=0)
+    assert lab.left() == []
