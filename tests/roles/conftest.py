@@ -1,36 +1,11 @@
 import json
 import os
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.support.controller import COLLECTION, Controller
-from tests.support.machine import ROOT
-from tests.support.systemd_host import SystemdHost, import_host
-
-
-class Hosts:
-    """Installing an engine is the slowest part, so one host serves all the tests of an xdist group."""
-
-    def __init__(self, engine, stack):
-        image = import_host(engine)
-        self._boot = lambda: stack.enter_context(SystemdHost(engine, image))
-        self._shared = None
-        self._equipped = False
-
-    def bare(self):
-        host = self._boot()
-        self._shared = self._shared or host
-        return host
-
-    def equipped(self):
-        self._shared = self._shared or self._boot()
-        if not self._equipped:
-            self._shared.equip()
-            self._equipped = True
-        return self._shared
+from tests.support.systemd_host import SystemdHost
 
 
 class Operator:
@@ -40,25 +15,15 @@ class Operator:
         self.host = host
         self.home = controller.directory
         self.temporary = temporary  # Ansible puts a socket there.
+        self.environment = controller.environment
         self._controller = controller
-        controller.environment.update(HOME=self.home, TMPDIR=self.temporary)
+        self.environment.update(HOME=self.home, TMPDIR=self.temporary)
 
     def playbook(self, name, *flags, **variables):
         """`name` is one of the collection's playbooks, or a path."""
         playbook = name if isinstance(name, Path) else f"{COLLECTION}.{name}"
         arguments = (playbook, "--inventory", self.host.inventory, "--extra-vars", json.dumps(variables), *flags)
         return self._controller.start("ansible-playbook", *arguments).wait()
-
-    def molecule(self, scenario):
-        tools = Path(sys.executable).parent
-        return self._controller.start(
-            *(tools / "molecule", "--base-config", ROOT / "extensions/molecule/config.yml", "test", "-s", scenario),
-            cwd=ROOT,
-            PATH=f"{tools}{os.pathsep}{os.environ['PATH']}",
-            SCENARIO_INVENTORY=self.host.inventory,
-            MOLECULE_EPHEMERAL_DIRECTORY=self.home / "molecule",
-            NO_COLOR=1,
-        ).wait()
 
     def staged(self):
         """The roles' temporary files, on the controller and on the host."""
@@ -67,9 +32,10 @@ class Operator:
 
 
 @pytest.fixture(scope="session")
-def hosts(engine):
-    with ExitStack() as stack:
-        yield Hosts(engine, stack)
+def _equipped(engine):
+    """One host serves all the tests of an xdist group."""
+    with SystemdHost(engine, equipped=True) as started:
+        yield started
 
 
 @pytest.fixture
@@ -80,15 +46,15 @@ def controller(tmp_path, request):
 
 
 @pytest.fixture
-def on_bare_host(hosts, controller, sockets):
-    return Operator(controller, hosts.bare(), sockets)
+def on_bare_host(engine, controller, sockets):
+    with SystemdHost(engine, equipped=False) as bare:
+        yield Operator(controller, bare, sockets)
 
 
 @pytest.fixture
-def host(hosts):
-    equipped = hosts.equipped()
-    yield equipped
-    equipped.clear()
+def host(_equipped):
+    yield _equipped
+    _equipped.clear()
 
 
 @pytest.fixture

@@ -20,8 +20,7 @@ def images(host):
     return host.sh("docker images --all --format '{{.Repository}}'").split()
 
 
-@pytest.mark.timeout(480)
-def test_a_bare_machine_passes_check_mode_untouched_and_then_the_scenario(on_bare_host):
+def test_a_bare_machine_passes_check_mode_untouched(on_bare_host):
     operator, host = on_bare_host, on_bare_host.host
     state = "dpkg-query --show; find /etc/systemd/system /usr/local /var/lib/apt/lists"
     before = host.sh(state)
@@ -36,9 +35,6 @@ def test_a_bare_machine_passes_check_mode_untouched_and_then_the_scenario(on_bar
     assert host.sh(state) == before
     assert not operator.staged()
     assert not (operator.home / "sandbox-results").exists()
-
-    run = operator.molecule("sandbox_host")
-    assert run.rc == 0, run.output
 
 
 @pytest.mark.parametrize(

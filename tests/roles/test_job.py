@@ -26,12 +26,6 @@ def rescuing(operator):
     return play
 
 
-def test_the_scenario(operator):
-    run = operator.molecule("sandbox_build")
-    assert run.rc == 0, run.output
-    assert not operator.staged()
-
-
 @pytest.mark.versions
 def test_a_failed_job_brings_its_results_back_and_tells_no_secret(operator, host):
     script = 'cat > report; echo "token $TOKEN"; echo "{{ "{{" }} 6 * 7 }}"; exit 3'

@@ -12,13 +12,6 @@ def _sandboxes(host):
     host.volume("red", expires="2999-01-01T00:00:00Z", more="--label team=red")
 
 
-def test_the_scenario_in_which_a_leftover_fails_the_play(operator, host):
-    run = operator.molecule("leftover")
-    assert run.rc != 0
-    assert "volume held, held by container outsider" in run.output
-    assert host.objects() == ["held", "outsider"]
-
-
 @pytest.mark.usefixtures("_sandboxes")
 @pytest.mark.parametrize(
     ("flags", "left"),

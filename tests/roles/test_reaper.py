@@ -25,14 +25,6 @@ def _no_reaper_outlives_a_test(host):
     """)
 
 
-def test_the_scenario(operator, host):
-    run = operator.molecule("sandbox_reaper")
-    assert run.rc == 0, run.output
-    assert (traces(host), operator.staged()) == ("", [])
-    run = operator.playbook("reaper", sandbox_reaper_state="absent")
-    assert (run.rc, " changed=0 " in run.output) == (0, True), run.output
-
-
 @pytest.mark.versions
 def test_settings_reach_the_program_as_text(operator, host):
     socket = "/run/a b%h$HOME${USER}\"'\\né.sock"
@@ -51,6 +43,8 @@ def test_settings_reach_the_program_as_text(operator, host):
     assert (run.rc, traces(host)) == (0, installed), run.output
     run = operator.playbook("reaper", sandbox_reaper_state="absent", **variables)
     assert (run.rc, traces(host)) == (0, ""), run.output
+    run = operator.playbook("reaper", sandbox_reaper_state="absent", **variables)
+    assert (run.rc, " changed=0 " in run.output) == (0, True), run.output
 
 
 @pytest.mark.parametrize(

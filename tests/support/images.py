@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 
@@ -54,7 +55,7 @@ def debian_archive():
     """A small Debian with git, pip and pytest, made once with debootstrap and kept in the cache."""
     with cached("debian.tar") as archive:
         if not archive.exists():
-            print("Making a Debian image with debootstrap.", flush=True)
+            print("Making a Debian image with debootstrap. This takes a few minutes, once.", flush=True)
             with tempfile.TemporaryDirectory(prefix="sbx-") as root:
                 os.chmod(root, 0o755)
                 # In namespaces of its own, so that an interrupted run leaves no mount or process behind.
@@ -78,6 +79,16 @@ def debian_archive():
 def import_debian(client):
     with open(debian_archive(), "rb") as archive:
         return _import(client, "sandbox-test-debian", archive, ["ENV PATH=/usr/sbin:/usr/bin"])
+
+
+def six_sdist():
+    """The source of a real project, for the Debian image to test. Downloaded once and kept in the cache."""
+    with cached("sdist") as place:
+        sdist = place / "six-1.17.0.tar.gz"
+        if not sdist.exists():
+            print("Downloading the source of six from PyPI.", flush=True)
+            sh(sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary=six", "--dest", place, "six==1.17.0")
+    return sdist
 
 
 def _import(client, name, archive, changes):

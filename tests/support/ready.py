@@ -1,19 +1,26 @@
-"""Installs the named groups of packages, or says in one line what this user lacks."""
+"""Does the slow set-up before any test's clock starts, or says in one line what this user lacks."""
 
 import sys
 
-from . import engines, images, machine
+from . import engines, host_images, images, machine
 
 
 def get_ready(*groups):
+    """Installs the named groups of packages. The group "test" also fills the cache."""
     try:
         machine.install(*groups)
         images.static_busybox()
         if not machine.IS_ROOT:
             engines.users_engine()
+        elif "test" in groups:  # Only root's tests use these.
+            images.debian_archive()
+            host_images.bare_archive()
+            host_images.equipped_archive()
+            images.six_sdist()
     except machine.Missing as missing:
         sys.exit(str(missing))
 
 
 if __name__ == "__main__":
+    machine.end_on_signals()
     get_ready(*sys.argv[1:])

@@ -1,57 +1,16 @@
 """A machine for the roles to change: a container with systemd as process 1, reached over ssh."""
 
-import hashlib
 import json
-import os
 import shlex
 import subprocess
 import tempfile
 from pathlib import Path
 
-from .images import debian_archive
-from .machine import cached, sh, wait_for
+from .host_images import bare_archive, equipped_archive
+from .machine import sh, wait_for
 
 NAME = "builder"
 ENGINE_URL = "unix:///run/docker.sock"  # Inside the container.
-
-# The container has no network, so what the roles install waits in a repository inside the image.
-_RECIPE = """
-set -e
-export DEBIAN_FRONTEND=noninteractive
-echo 'APT::Install-Recommends "false";' > /etc/apt/apt.conf.d/lean
-echo force-unsafe-io > /etc/dpkg/dpkg.cfg.d/quick
-printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d
-chmod 755 /usr/sbin/policy-rc.d
-apt-get update
-apt-get install --yes systemd dbus openssh-server sudo
-apt-get clean
-apt-get install --yes --download-only docker.io python3-docker busybox-static python3-apt
-mkdir /srv/debs
-cd /srv/debs
-for deb in /var/cache/apt/archives/*.deb; do
-    file=$(dpkg-deb --field "$deb" Package).deb
-    mv "$deb" "$file"
-    dpkg-deb --field "$file"
-    printf 'Filename: ./%s\\nSize: %s\\nSHA256: %.64s\\n\\n' "$file" "$(stat -c %s "$file")" "$(sha256sum "$file")"
-done > Packages
-echo 'deb [trusted=yes] file:/srv/debs ./' > /etc/apt/sources.list
-rm -r /usr/sbin/policy-rc.d /var/lib/apt/lists/* /var/cache/apt/*.bin
-
-useradd --create-home --password '*' deploy
-echo 'deploy ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/deploy
-echo 'Defaults !fqdn' >> /etc/sudoers.d/deploy
-echo 'UsePAM no' > /etc/ssh/sshd_config.d/quick.conf
-systemctl disable ssh.service
-
-# The container shares this machine's kernel, and has the right to set it up. Nothing in it may try.
-systemctl mask getty.target console-getty.service systemd-logind.service systemd-sysctl.service \\
-    systemd-binfmt.service proc-sys-fs-binfmt_misc.automount systemd-modules-load.service modprobe@.service \\
-    systemd-remount-fs.service systemd-random-seed.service systemd-pstore.service systemd-journald-audit.socket \\
-    fstrim.timer e2scrub_all.timer e2scrub_reap.service apt-daily.timer apt-daily-upgrade.timer
-printf 'ReadKMsg=no\\nAudit=\\n' >> /etc/systemd/journald.conf
-mkdir /etc/docker
-echo '{"bridge": "none", "iptables": false, "exec-opts": ["native.cgroupdriver=cgroupfs"]}' > /etc/docker/daemon.json
-"""
 
 # What systemd and an engine need. --privileged asks for every capability, and fails where root lacks one.
 _CONTAINER = [
@@ -60,7 +19,9 @@ _CONTAINER = [
     *("--cgroupns=private", "--network=none", "--hostname=localhost", "--env=container=docker"),
     *("--tmpfs=/run:exec", "--volume=/var/lib/docker"),
 ]
+_MOUNTED = ["/usr", "/srv"]
 _BOOT = """
+mount -o remount,bind,suid /usr  # For sudo, where /tmp is nosuid.
 for place in $(findmnt --list --noheadings --types cgroup,cgroup2 --output target); do
     mount -o remount,bind,rw "$place"
 done
@@ -68,40 +29,22 @@ exec /lib/systemd/systemd
 """
 
 
-def host_archive():
-    with cached(f"systemd-{hashlib.sha256(_RECIPE.encode()).hexdigest()[:8]}.tar") as archive:
-        if not archive.exists():
-            with tempfile.TemporaryDirectory(prefix="sbx-") as root:
-                sh("tar", "--extract", "--file", debian_archive(), "--directory", root)
-                Path(root, "etc/resolv.conf").write_text(Path("/etc/resolv.conf").read_text())
-                Path(root, "etc/hosts").write_text(Path("/etc/hosts").read_text())
-                sh("mknod", "--mode=666", f"{root}/dev/null", "c", "1", "3")
-                unshare = ("unshare", "--mount", "--pid", "--fork", "--kill-child", f"--root={root}")
-                inherited = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
-                sh(*unshare, "sh", "-c", _RECIPE, env={**inherited, "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
-                sh("tar", "--create", "--file", f"{archive}.part", "--directory", root, "--exclude=./dev/*", ".")
-            os.rename(f"{archive}.part", archive)
-    return archive
-
-
-def import_host(engine):
-    sh("docker", "--host", engine.url, "import", host_archive(), "sandbox-test-host:local")
-    return "sandbox-test-host:local"
-
-
 class SystemdHost:
-    """`inventory` is a file that names it, with the user deploy, who may use sudo."""
+    """`inventory` is a file that names it, with the user deploy, who may use sudo.
 
-    def __init__(self, engine, image):
+    An equipped host has a running engine with the image busybox:local. A bare one has no engine.
+    """
+
+    def __init__(self, engine, *, equipped):
         self._docker = ["docker", "--host", engine.url]
-        self._image = image
+        self._equipped = equipped
         self._id = None
         self._scratch = tempfile.TemporaryDirectory(prefix="sbx-", dir="/tmp")  # Socket paths must be short.
         self.inventory = Path(self._scratch.name, "inventory.json")
 
     def __enter__(self):
         try:
-            self._boot()
+            self._boot(Path(self._scratch.name))
             self._let_ssh_in(Path(self._scratch.name))
         except BaseException:
             self.__exit__()
@@ -113,10 +56,20 @@ class SystemdHost:
             sh(*self._docker, "rm", "--force", "--volumes", self._id)
         self._scratch.cleanup()
 
-    def _boot(self):
-        self._id = sh(*self._docker, "create", *_CONTAINER, self._image, "sh", "-ec", _BOOT).strip()
+    def _boot(self, scratch):
+        # An import is many times slower than tar, so the large directories are mounted instead.
+        root, rest = scratch / "root", scratch / "rest.tar"
+        root.mkdir()
+        archive = equipped_archive() if self._equipped else bare_archive()
+        sh("tar", "--extract", "--file", archive, "--directory", root)
+        sh("tar", "--create", "--file", rest, "--directory", root, *(f"--exclude=.{path}/*" for path in _MOUNTED), ".")
+        image = sh(*self._docker, "import", rest).strip()
+        mounts = [f"--volume={root}{path}:{path}" for path in _MOUNTED]
+        self._id = sh(*self._docker, "create", *_CONTAINER, *mounts, image, "sh", "-ec", _BOOT).strip()
         sh(*self._docker, "start", self._id)
         wait_for(lambda: self.run("systemctl is-system-running").stdout.strip() in ("running", "degraded"), "systemd")
+        if self._equipped:
+            self.sh("tar --create --directory /srv/busybox . | docker import - busybox:local")
 
     def _let_ssh_in(self, scratch):
         sh("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", scratch / "key")
@@ -158,21 +111,6 @@ class SystemdHost:
     def sh(self, script, input=""):
         """Runs a script as root, which has to succeed."""
         return sh(*self._exec(script), input=input)
-
-    def equip(self):
-        """Installs the engine, without the roles, and the image busybox:local."""
-        self.sh("""
-            apt-get update
-            DEBIAN_FRONTEND=noninteractive apt-get install --yes docker.io python3-docker busybox-static
-            systemctl start docker
-            usermod --append --groups docker deploy
-            mkdir -p /run/image/bin
-            cp /bin/busybox /run/image/bin
-            for name in $(busybox --list | grep -vx busybox); do ln -s busybox "/run/image/bin/$name"; done
-            tar --create --directory /run/image . | docker import - busybox:local
-        """)
-        # A login gets its groups when it begins.
-        subprocess.run(["ssh", "-F", self.inventory.with_name("config"), "-O", "exit", NAME], capture_output=True)
 
     def volume(self, name, *, prefix="buildhost.sandbox", expires="2001-01-01T00:00:00Z", more=""):
         """Makes a sandbox that is only a volume."""

@@ -1,3 +1,3 @@
 ---
-scenario:
-  test_sequence: [prepare, converge]
+# The prune playbook fails on a volume that it cannot remove. All settings are in ../config.yml.
+{}

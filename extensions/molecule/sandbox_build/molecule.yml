@@ -1,3 +1,3 @@
 ---
-scenario:
-  test_sequence: [prepare, converge, verify]
+# A job goes to the host, and its results come back. All settings are in ../config.yml.
+{}

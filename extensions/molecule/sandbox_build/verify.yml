@@ -13,6 +13,13 @@
       register: listed
       changed_when: false
 
+    - name: List the archives that are left on the controller
+      ansible.builtin.command:
+        argv: [find, "{{ home }}", -name, .incoming-*]
+      delegate_to: localhost
+      register: incoming
+      changed_when: false
+
     - name: Look at a file that went there and back
       ansible.builtin.stat:
         path: "{{ folder }}/artifacts/out/build.sh"
@@ -22,7 +29,7 @@
     - name: List what is left on the host
       ansible.builtin.shell: |
         set -e
-        find /var/tmp -name 'sandbox-build*' -maxdepth 1
+        find /var/tmp /tmp -maxdepth 1 -name 'sandbox-*'
         docker --host {{ sandbox_build_docker_host }} ps --all --quiet
         docker --host {{ sandbox_build_docker_host }} volume ls --quiet
       register: left
@@ -35,7 +42,7 @@
           - script.stat.mode == '0750' and script.stat.mtime == 1500000000
           - lookup('file', folder ~ '/artifacts/out/link') == 'hello'
           - lookup('file', folder ~ '/job.log').splitlines() == ['good day', 'build.sh', 'link', 'read only', '555']
-          - left.stdout == ''
+          - left.stdout == '' and incoming.stdout == ''
       vars:
         expected:
           - d artifacts

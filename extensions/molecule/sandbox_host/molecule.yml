@@ -1,3 +1,8 @@
 ---
+ansible:
+  env:
+    SCENARIO_HOST: bare
 scenario:
-  test_sequence: [converge, idempotence, verify]
+  create_sequence: [create]
+  converge_sequence: [create, converge]
+  test_sequence: [destroy, create, converge, idempotence, verify, destroy]

@@ -1,3 +1,3 @@
 ---
 scenario:
-  test_sequence: [prepare, converge, idempotence, verify, cleanup]
+  test_sequence: [destroy, create, prepare, converge, idempotence, verify, side_effect, destroy]
