@@ -9,7 +9,7 @@ READY = @.venv/bin/python -m tests.support.ready
 IN_PROCESS = tests/integration/test_exec.py tests/integration/test_transfer.py tests/integration/test_job.py
 LIFE_CYCLE = tests/conformance tests/integration/test_create.py tests/integration/test_pull.py
 
-.PHONY: demo test lint test-matrix test-podman test-tls test-gvisor test-oldest test-newest test-campaign bench tools
+.PHONY: demo test lint test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest test-campaign bench tools
 
 demo:
 	@dev/venv .cache/venv-demo dev/requirements/base.txt
@@ -27,11 +27,17 @@ lint: tools
 	.venv/bin/ansible-lint --offline </dev/null 2>&1
 	dev/sanity </dev/null 2>&1
 
-test-matrix: test-podman test-tls test-gvisor test-oldest test-newest
+test-matrix: test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest
 
 test-podman: tools
 	$(READY) engine test matrix
 	.venv/bin/python $(PYTEST) --engine=podman -k 'not fake' $(IN_PROCESS) $(LIFE_CYCLE) tests/integration/test_concurrency.py
+
+test-docker26 test-podman5: test-%: tools
+	$(READY) engine test
+	@.venv/bin/python -m tests.support.current_engines $*
+	.venv/bin/python $(PYTEST) --engine=$* -k 'not fake' $(IN_PROCESS) $(LIFE_CYCLE) \
+		tests/integration/test_concurrency.py tests/integration/test_engine_differences.py
 
 test-tls: tools
 	$(READY) engine test

@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(config, items):
     def applies(item):
         return not (
             (item.get_closest_marker("root") and not machine.IS_ROOT)
-            or (item.get_closest_marker("docker_only") and kind == "podman")
+            or (item.get_closest_marker("docker_only") and engines.KINDS[kind].podman)
             or ("proxy" in item.fixturenames and kind == "tls")
         )
 

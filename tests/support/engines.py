@@ -11,6 +11,7 @@ from pathlib import Path
 
 import docker
 
+from . import current_engines
 from .certificates import make_certificates
 from .machine import IS_ROOT, Missing, children, sh, undisturbed, wait_for
 from .namespaces import Namespaces
@@ -109,6 +110,12 @@ class PrivateEngine(Engine):
 
 
 class Docker(PrivateEngine):
+    def _dockerd(self):
+        return ["dockerd"]
+
+    def _runsc(self):
+        return shutil.which("runsc")
+
     def _command(self, **more):
         config = {
             "data-root": f"{self.directory}/data",
@@ -121,12 +128,24 @@ class Docker(PrivateEngine):
             "shutdown-timeout": 1,
             **more,
         }
-        if not sh("dockerd", "--version").startswith("Docker version 20."):
+        if not sh(*self._dockerd(), "--version").startswith("Docker version 20."):
             del config["deprecated-key-path"]
-        if runsc := shutil.which("runsc"):
+        if runsc := self._runsc():
             config["runtimes"] = {"runsc": {"path": runsc, "runtimeArgs": ["--network=none"]}}
         (self.directory / "daemon.json").write_text(json.dumps(config))
-        return ["dockerd", "--config-file", self.directory / "daemon.json"], {}
+        return [*self._dockerd(), "--config-file", self.directory / "daemon.json"], {}
+
+
+class Docker26(Docker):
+    """Only the daemon sees Debian 13's /usr. Every other path is this machine's, so volumes can be read from here."""
+
+    def _dockerd(self):
+        script = 'mount --bind "$0" /usr && PATH=/usr/sbin:/usr/bin exec dockerd "$@"'
+        return ["unshare", "--mount", "sh", "-c", script, current_engines.docker26() / "usr"]
+
+    def _runsc(self):
+        runsc = super()._runsc()
+        return runsc and shutil.copy(runsc, self.directory)  # The original is hidden with this machine's /usr.
 
 
 class DockerOverTls(Docker):
@@ -162,12 +181,19 @@ class DockerOverTls(Docker):
 class Podman(PrivateEngine):
     podman = True
 
+    def _program(self):
+        return "podman"
+
+    def _helpers(self):
+        """Lines for the [engine] table of containers.conf."""
+        return ""
+
     def _command(self):
         here = self.directory
         (here / "containers.conf").write_text(
             "[containers]\ndefault_ulimits=[]\nlog_driver='k8s-file'\ninit_path='/usr/bin/catatonit'\n"
             f"[network]\nnetwork_config_dir='{here}/networks'\n"
-            "[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n"
+            f"[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n{self._helpers()}"
         )
         (here / "registries.conf").write_text("[[registry]]\nlocation='localhost:5000'\ninsecure=true\n")
         own = (
@@ -175,7 +201,7 @@ class Podman(PrivateEngine):
         )
         if not self._daemon:
             sh(*self.inside("sh", "-c", own))
-        argv = ["podman", "--root", here / "data", "--runroot", "/run/storage", "--tmpdir", "/run/libpod"]
+        argv = [self._program(), "--root", here / "data", "--runroot", "/run/storage", "--tmpdir", "/run/libpod"]
         environment = {
             **os.environ,
             "CONTAINERS_CONF": str(here / "containers.conf"),
@@ -184,7 +210,20 @@ class Podman(PrivateEngine):
         return [*argv, "system", "service", "--time", "0", self.url], {"env": environment}
 
 
-KINDS = {"docker": Docker, "podman": Podman, "tls": DockerOverTls}
+class Podman5(Podman):
+    def _program(self):
+        return current_engines.podman5() / "bin/podman"
+
+    def _helpers(self):
+        prefix = current_engines.podman5()
+        return (
+            f"conmon_path=['{prefix}/bin/conmon']\n"
+            f"helper_binaries_dir=['{prefix}/lib/podman', '{prefix}/libexec/podman']\n"
+            f"[engine.runtimes]\nrunc=['{prefix}/bin/runc']\n"
+        )
+
+
+KINDS = {"docker": Docker, "docker26": Docker26, "podman": Podman, "podman5": Podman5, "tls": DockerOverTls}
 
 
 def users_engine():

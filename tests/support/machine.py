@@ -16,6 +16,8 @@ PACKAGES = {
     "engine": ["docker.io", "busybox-static", "iproute2", "iptables"],
     "test": ["apache2-utils", "debootstrap", "docker-registry", "git", "openssh-server", "openssl", "procps", "sudo"],
     "matrix": ["catatonit", "podman", "runsc"],
+    "docker26": ["debootstrap"],
+    "podman5": ["catatonit", "golang-github-containers-common"],  # The second has /etc/containers/policy.json.
 }
 
 
