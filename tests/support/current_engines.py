@@ -40,7 +40,8 @@ def _unpack_trixie(tree):
 def _create_conda_prefix(tree):
     if not shutil.which("micromamba"):
         raise Missing("Podman 5 comes from conda-forge: put micromamba on the PATH.")
-    sh("micromamba", "create", "--yes", "--prefix", tree, "--override-channels", "-c", "conda-forge", "podman=5.8")
+    packages = ["podman=5.8", "aardvark-dns"]  # Without the second, no container can leave a network.
+    sh("micromamba", "create", "--yes", "--prefix", tree, "--override-channels", "-c", "conda-forge", *packages)
 
 
 if __name__ == "__main__":

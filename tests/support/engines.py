@@ -181,8 +181,18 @@ class DockerOverTls(Docker):
 class Podman(PrivateEngine):
     podman = True
 
-    def _program(self):
-        return "podman"
+    @contextmanager
+    def before_runc(self, script):
+        """Runs shell lines before every call of the runtime, with its arguments. They can exit in its place."""
+        hook = self.directory / "before-runc"
+        hook.write_text(script)
+        try:
+            yield
+        finally:
+            hook.write_text("")
+
+    def _program(self, name):
+        return shutil.which(name)
 
     def _helpers(self):
         """Lines for the [engine] table of containers.conf."""
@@ -190,37 +200,49 @@ class Podman(PrivateEngine):
 
     def _command(self):
         here = self.directory
+        (here / "before-runc").touch()
+        (here / "runc").write_text(f'#!/bin/sh\n. {here}/before-runc\nexec "{self._program("runc")}" "$@"\n')
+        (here / "runc").chmod(0o755)
         (here / "containers.conf").write_text(
             "[containers]\ndefault_ulimits=[]\nlog_driver='k8s-file'\ninit_path='/usr/bin/catatonit'\n"
             f"[network]\nnetwork_config_dir='{here}/networks'\n"
             f"[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n{self._helpers()}"
+            f"[engine.runtimes]\nrunc=['{here}/runc']\n"
         )
-        (here / "registries.conf").write_text("[[registry]]\nlocation='localhost:5000'\ninsecure=true\n")
+        # conda-forge's build ignores CONTAINERS_REGISTRIES_CONF, but reads the drop-ins under HOME.
+        registries = here / ".config/containers/registries.conf.d/test.conf"
+        registries.parent.mkdir(parents=True, exist_ok=True)
+        registries.write_text("[[registry]]\nlocation='localhost:5000'\ninsecure=true\n")
         own = (
             "mkdir -p /var/lib/containers && mount -t tmpfs tmpfs /var/lib/containers && mount -t tmpfs tmpfs /dev/shm"
         )
         if not self._daemon:
             sh(*self.inside("sh", "-c", own))
-        argv = [self._program(), "--root", here / "data", "--runroot", "/run/storage", "--tmpdir", "/run/libpod"]
+        argv = [
+            self._program("podman"),
+            "--root",
+            here / "data",
+            "--runroot",
+            "/run/storage",
+            "--tmpdir",
+            "/run/libpod",
+        ]
         environment = {
             **os.environ,
             "CONTAINERS_CONF": str(here / "containers.conf"),
-            "CONTAINERS_REGISTRIES_CONF": str(here / "registries.conf"),
+            "CONTAINERS_REGISTRIES_CONF": str(registries),
+            "HOME": str(here),
         }
         return [*argv, "system", "service", "--time", "0", self.url], {"env": environment}
 
 
 class Podman5(Podman):
-    def _program(self):
-        return current_engines.podman5() / "bin/podman"
+    def _program(self, name):
+        return current_engines.podman5() / "bin" / name
 
     def _helpers(self):
         prefix = current_engines.podman5()
-        return (
-            f"conmon_path=['{prefix}/bin/conmon']\n"
-            f"helper_binaries_dir=['{prefix}/lib/podman', '{prefix}/libexec/podman']\n"
-            f"[engine.runtimes]\nrunc=['{prefix}/bin/runc']\n"
-        )
+        return f"conmon_path=['{prefix}/bin/conmon']\nhelper_binaries_dir=['{prefix}/lib/podman', '{prefix}/bin']\n"
 
 
 KINDS = {"docker": Docker, "docker26": Docker26, "podman": Podman, "podman5": Podman5, "tls": DockerOverTls}
