@@ -11,6 +11,7 @@ from pathlib import Path
 
 import docker
 
+from . import current_engines
 from .certificates import make_certificates
 from .machine import IS_ROOT, Missing, children, sh, undisturbed, wait_for
 from .namespaces import Namespaces
@@ -109,6 +110,12 @@ class PrivateEngine(Engine):
 
 
 class Docker(PrivateEngine):
+    def _dockerd(self):
+        return ["dockerd"]
+
+    def _runsc(self):
+        return shutil.which("runsc")
+
     def _command(self, **more):
         config = {
             "data-root": f"{self.directory}/data",
@@ -121,12 +128,24 @@ class Docker(PrivateEngine):
             "shutdown-timeout": 1,
             **more,
         }
-        if not sh("dockerd", "--version").startswith("Docker version 20."):
+        if not sh(*self._dockerd(), "--version").startswith("Docker version 20."):
             del config["deprecated-key-path"]
-        if runsc := shutil.which("runsc"):
+        if runsc := self._runsc():
             config["runtimes"] = {"runsc": {"path": runsc, "runtimeArgs": ["--network=none"]}}
         (self.directory / "daemon.json").write_text(json.dumps(config))
-        return ["dockerd", "--config-file", self.directory / "daemon.json"], {}
+        return [*self._dockerd(), "--config-file", self.directory / "daemon.json"], {}
+
+
+class Docker26(Docker):
+    """Only the daemon sees Debian 13's /usr. Every other path is this machine's, so volumes can be read from here."""
+
+    def _dockerd(self):
+        script = 'mount --bind "$0" /usr && PATH=/usr/sbin:/usr/bin exec dockerd "$@"'
+        return ["unshare", "--mount", "sh", "-c", script, current_engines.docker26() / "usr"]
+
+    def _runsc(self):
+        runsc = super()._runsc()
+        return runsc and shutil.copy(runsc, self.directory)  # The original is hidden with this machine's /usr.
 
 
 class DockerOverTls(Docker):
@@ -162,29 +181,71 @@ class DockerOverTls(Docker):
 class Podman(PrivateEngine):
     podman = True
 
+    @contextmanager
+    def before_runc(self, script):
+        """Runs shell lines before every call of the runtime, with its arguments. They can exit in its place."""
+        hook = self.directory / "before-runc"
+        hook.write_text(script)
+        try:
+            yield
+        finally:
+            hook.write_text("")
+
+    def _program(self, name):
+        return shutil.which(name)
+
+    def _helpers(self):
+        """Lines for the [engine] table of containers.conf."""
+        return ""
+
     def _command(self):
         here = self.directory
+        (here / "before-runc").touch()
+        (here / "runc").write_text(f'#!/bin/sh\n. {here}/before-runc\nexec "{self._program("runc")}" "$@"\n')
+        (here / "runc").chmod(0o755)
         (here / "containers.conf").write_text(
             "[containers]\ndefault_ulimits=[]\nlog_driver='k8s-file'\ninit_path='/usr/bin/catatonit'\n"
             f"[network]\nnetwork_config_dir='{here}/networks'\n"
-            "[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n"
+            f"[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n{self._helpers()}"
+            f"[engine.runtimes]\nrunc=['{here}/runc']\n"
         )
-        (here / "registries.conf").write_text("[[registry]]\nlocation='localhost:5000'\ninsecure=true\n")
+        # conda-forge's build ignores CONTAINERS_REGISTRIES_CONF, but reads the drop-ins under HOME.
+        registries = here / ".config/containers/registries.conf.d/test.conf"
+        registries.parent.mkdir(parents=True, exist_ok=True)
+        registries.write_text("[[registry]]\nlocation='localhost:5000'\ninsecure=true\n")
         own = (
             "mkdir -p /var/lib/containers && mount -t tmpfs tmpfs /var/lib/containers && mount -t tmpfs tmpfs /dev/shm"
         )
         if not self._daemon:
             sh(*self.inside("sh", "-c", own))
-        argv = ["podman", "--root", here / "data", "--runroot", "/run/storage", "--tmpdir", "/run/libpod"]
+        argv = [
+            self._program("podman"),
+            "--root",
+            here / "data",
+            "--runroot",
+            "/run/storage",
+            "--tmpdir",
+            "/run/libpod",
+        ]
         environment = {
             **os.environ,
             "CONTAINERS_CONF": str(here / "containers.conf"),
-            "CONTAINERS_REGISTRIES_CONF": str(here / "registries.conf"),
+            "CONTAINERS_REGISTRIES_CONF": str(registries),
+            "HOME": str(here),
         }
         return [*argv, "system", "service", "--time", "0", self.url], {"env": environment}
 
 
-KINDS = {"docker": Docker, "podman": Podman, "tls": DockerOverTls}
+class Podman5(Podman):
+    def _program(self, name):
+        return current_engines.podman5() / "bin" / name
+
+    def _helpers(self):
+        prefix = current_engines.podman5()
+        return f"conmon_path=['{prefix}/bin/conmon']\nhelper_binaries_dir=['{prefix}/lib/podman', '{prefix}/bin']\n"
+
+
+KINDS = {"docker": Docker, "docker26": Docker26, "podman": Podman, "podman5": Podman5, "tls": DockerOverTls}
 
 
 def users_engine():
