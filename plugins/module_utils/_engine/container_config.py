@@ -10,7 +10,7 @@ from typing import Any
 
 from .._model import lease
 from .._model.labels import LabelKeys
-from .._model.resources import Image
+from .._model.resources import Container, Image
 from .._model.spec import DEFAULT_CPUS, ContainerSpec, SandboxSpec, VolumeSpec
 from .._model.workspace import HOME, REPO
 
@@ -30,7 +30,7 @@ def main_config(
     settings = {"env": sorted(main.env), "labels": sorted(spec.labels), "runtime": main.runtime}
     keeper = main._replace(
         command=tuple(lease.keeper_command(keys.expiry(labels) or 0)),
-        user=f"{lease.KEEPER_UID}:{lease.KEEPER_UID}",
+        user=lease.KEEPER_USER,
         env=lease.keeper_env({"HOME": HOME, **main.env}, image.env),
     )
     config = _hardened(keeper, keys, labels, volumes, Init=True, NetworkMode=network or "none")
@@ -46,6 +46,18 @@ def helper_config(
 ) -> Config:
     joined = f"container:{main_id}"
     return _hardened(helper, keys, labels, volumes, NetworkMode=joined, PidMode=joined)
+
+
+def transfer_config(keys: LabelKeys, main: Container) -> Config:
+    """A second handle on the main container's files. It is never started, and could run nothing if it were."""
+    labels = {key: value for key, value in main.labels.items() if key not in (keys.user, keys.settings)}
+    return {
+        "Image": main.image_id,
+        "Entrypoint": ["/dev/null"],
+        "User": lease.KEEPER_USER,
+        "Labels": with_role(keys, labels, "transfer"),
+        "HostConfig": {"VolumesFrom": [main.id], "ReadonlyRootfs": True, "NetworkMode": "none", "CapDrop": ["ALL"]},
+    }
 
 
 def with_role(keys: LabelKeys, labels: dict[str, str], role: str | None) -> dict[str, str]:

@@ -19,6 +19,7 @@ from .call import Call
 from .runner import CallKind, Runner
 
 T = TypeVar("T")
+_STAT = "X-Docker-Container-Path-Stat"
 
 
 class Engine(Runner):
@@ -184,14 +185,21 @@ class Engine(Runner):
         """The last lines from the container's main process."""
 
         def read(call: Call) -> str:
-            return replies.require_type(call.client.logs(container.id, tail=5), bytes).decode(errors="replace")
+            return replies.require_type(call.client.logs(container.id, tail=40), bytes).decode(errors="replace")
 
         return self._call("read-logs", container.name, read)
 
     def stat(self, container: Resource, path: str) -> PathInfo | None:
+        """Describes a link itself, not what it leads to."""
+        patterns = self.traits.archive_paths_are_patterns
+
         def ask(call: Call) -> PathInfo:
-            reply = _archive(call, "HEAD", container, path)
-            return replies.path_info(reply.headers["X-Docker-Container-Path-Stat"])
+            try:
+                _archive(call, "HEAD", container, podman.lstat_pattern(path) if patterns else path)
+            except Refused:
+                if _STAT not in call.response.headers:  # With it, this is Podman's answer for a dangling link.
+                    raise
+            return replies.path_info(call.response.headers[_STAT], tells_targets=not patterns)
 
         return _unless_missing(lambda: self._call("stat-path", path, ask))
 
@@ -206,7 +214,8 @@ class Engine(Runner):
     def get_archive(self, container: Resource, path: str, read: Callable[[io.BufferedReader], T]) -> T:
         def get(call: Call) -> T:
             # The engine would otherwise gzip, which is many times slower.
-            _archive(call, "GET", container, path, headers={"Accept-Encoding": "identity"}, stream=True)
+            asked = podman.literal_pattern(path) if self.traits.archive_paths_are_patterns else path
+            _archive(call, "GET", container, asked, headers={"Accept-Encoding": "identity"}, stream=True)
             return read(streams.download(call))
 
         return self._call("get-archive", path, get, CallKind.STREAM)

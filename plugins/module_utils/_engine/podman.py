@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 from .._model.errors import Refused
@@ -22,6 +23,10 @@ class EngineTraits(NamedTuple):
     filters_by_network: bool = True  # A listing can be narrowed to the containers on some networks.
     shows_anonymous_mounts: bool = True  # An inspect tells an anonymous volume from one that was given by name.
     has_oom_events: bool = True
+    honours_no_copy: bool = True  # A new volume takes neither content, mode nor owner from the image.
+    archive_locks_container: bool = True  # A stop or an inspect waits until a copy or a fetch is over.
+    archive_paths_are_patterns: bool = False
+    archive_skips_vanished_files: bool = True  # Where the other kind ends the archive there, as if it were whole.
 
 
 DOCKER = EngineTraits()
@@ -33,6 +38,10 @@ PODMAN = EngineTraits(
     filters_by_network=False,
     shows_anonymous_mounts=False,
     has_oom_events=False,
+    honours_no_copy=False,
+    archive_locks_container=False,
+    archive_paths_are_patterns=True,
+    archive_skips_vanished_files=False,
 )
 
 
@@ -49,3 +58,36 @@ def exec_has_ended(reply: Any) -> bool:
     """Podman reports exit code 0 before the start and during the run too. It sets CanRemove at the end."""
     code = reply["ExitCode"]
     return not reply["Running"] and code is not None and bool(code or reply["Pid"] or reply.get("CanRemove"))
+
+
+def is_alive(state: Any) -> bool:
+    """From 5.6 on, Podman says `Running: false` of a container that it has failed to stop."""
+    return bool(state["Running"]) or state["Status"] in ("running", "paused", "restarting", "stopping")
+
+
+def is_made_up_network(name: str, entry: Any) -> bool:
+    """For a stopped container with no network left, Podman shows the default one."""
+    return name == "bridge" and entry.get("NetworkID") == "bridge" and not entry.get("EndpointID")
+
+
+def literal_pattern(path: str) -> str:
+    return re.sub(r"[\[*?\\]", r"\\\g<0>", path)
+
+
+def lstat_pattern(path: str) -> str:
+    """In a stopped container Podman follows a link that is named outright, but not one that a pattern matches."""
+    parts = re.fullmatch(r"(.*)([^/\udc80-\udcff])([^/]*)", path, re.DOTALL)
+    if not parts or path.count("/") < 2:
+        return literal_pattern(path)
+    return f"{literal_pattern(parts[1])}[\\{parts[2]}]{literal_pattern(parts[3])}"
+
+
+def with_no_copy_binds(config: dict[str, Any]) -> dict[str, Any]:
+    """Podman ignores NoCopy in a mount, but knows the older spelling."""
+    mounts = config["HostConfig"]["Mounts"]
+    empty = [mount for mount in mounts if mount["VolumeOptions"]["NoCopy"]]
+    host = {
+        "Mounts": [mount for mount in mounts if mount not in empty],
+        "Binds": [f"{mount['Source']}:{mount['Target']}:nocopy" for mount in empty],
+    }
+    return {**config, "HostConfig": {**config["HostConfig"], **host}}

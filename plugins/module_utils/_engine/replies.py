@@ -58,6 +58,7 @@ def _listed_container(entry: Any) -> Resource:
         float(entry["Created"]),
         require_type(entry["State"], str),
         frozenset(uses),
+        entry.get("Image") or "",
     )
 
 
@@ -90,12 +91,14 @@ def container(reply: Any) -> Container:
     mounts = [Mount(each["Type"], each["Destination"], each.get("Name", ""), each["RW"]) for each in reply["Mounts"]]
     mounts += [Mount("tmpfs", path, "", True) for path in host.get("Tmpfs") or {}]
     modes = [host.get(f"{namespace}Mode") or "" for namespace in ("Network", "Pid", "Ipc", "UTS")]
+    networks = reply["NetworkSettings"].get("Networks") or {}
+    require_type(state["Running"], bool)
     return Container(
         id=identifier(reply["Id"]),
         name=reply["Name"].lstrip("/"),
         labels=_labels(config["Labels"]),
         state=require_type(state["Status"], str),
-        alive=require_type(state["Running"], bool) or state["Status"] in ("paused", "restarting", "stopping"),
+        alive=podman.is_alive(state),
         exit_code=state["ExitCode"],
         image=config.get("Image") or "",
         image_id=reply["Image"].removeprefix("sha256:"),
@@ -108,14 +111,15 @@ def container(reply: Any) -> Container:
         | {each.get("Source") for each in host.get("Mounts") or []},
         volumes_from=[identifier(each.lstrip("/").split(":")[0]) for each in host.get("VolumesFrom") or []],
         joins={mode.removeprefix("container:") for mode in modes if mode.startswith("container:")},
-        networks=frozenset(reply["NetworkSettings"].get("Networks") or {}) - {"none"},
+        networks=frozenset(
+            name for name, entry in networks.items() if name != "none" and not podman.is_made_up_network(name, entry)
+        ),
         read_only=bool(host.get("ReadonlyRootfs")),
         hardened=all(host.get(key) for key in ("ReadonlyRootfs", "CapDrop", "Init"))
         and not (host.get("CapAdd") or host.get("Privileged"))
         and any(option.startswith("no-new-privileges") for option in host.get("SecurityOpt") or []),
         runtime=host.get("Runtime") or "",
         memory=host.get("Memory") or 0,
-        memory_and_swap=host.get("MemorySwap") or 0,
         cpus=(host.get("NanoCpus") or 0) / 1e9 or (host.get("CpuQuota") or 0) / (host.get("CpuPeriod") or 100000),
         pids=host.get("PidsLimit") or 0,
     )
@@ -123,7 +127,7 @@ def container(reply: Any) -> Container:
 
 def exec_state(reply: Any) -> ExecState:
     code = require_type(reply["ExitCode"], int) if podman.exec_has_ended(reply) else None
-    return ExecState(require_type(reply["Running"], bool), code)
+    return ExecState(require_type(reply["Running"], bool), code, bool(reply["Pid"] or reply.get("CanRemove")))
 
 
 def image(reply: Any) -> Image:
@@ -131,10 +135,10 @@ def image(reply: Any) -> Image:
     return Image(reply["Id"].removeprefix("sha256:"), _env(config.get("Env")), list(config.get("Volumes") or {}))
 
 
-def path_info(header: str) -> PathInfo:
+def path_info(header: str, *, tells_targets: bool) -> PathInfo:
     stat = json.loads(base64.b64decode(header, altchars="-_"))
     is_link = stat["mode"] & _GO_MODE_SYMLINK
-    target = require_type(stat["linkTarget"], str) if is_link else None
+    target = (require_type(stat["linkTarget"], str) if tells_targets else "") if is_link else None
     return PathInfo(
         bool(stat["mode"] & _GO_MODE_DIR), target, require_type(stat["size"], int), parse_timestamp(stat["mtime"])
     )

@@ -40,7 +40,7 @@ class Runner:
         self.cancellation = cancellation
         # These two are shared by all phases.
         self.current_deadline = SharedDeadline(self.deadline)
-        self._abandoned: list[Call] = []
+        self._in_flight: list[tuple[Call, Deadline]] = []  # Abandoned calls, and when api_timeout ends for each.
 
     def within(self: R, seconds: float) -> R:
         """A part of this phase."""
@@ -71,13 +71,18 @@ class Runner:
         while not until.passed() and not self.cancellation.reason:
             time.sleep(min(_TICK, until.left()))
 
-    def unanswered(self, op: str) -> list[str]:
-        """The refs of abandoned calls that the engine may yet act on, after a brief wait for its answers."""
-        until = self.deadline.capped(min(_WIND_DOWN, self.api_timeout / 2))
-        calls = [call for call in self._abandoned if call.op == op]
-        for call in calls:
+    def settle(self, *ops: str) -> list[Call]:
+        """Waits for the answers to abandoned calls, within their api_timeout. Returns those that still have none.
+
+        The engine may yet act on such a call, so a clean-up that did not wait could be undone by it.
+        """
+        last_chance = Deadline(min(_WIND_DOWN, self.api_timeout / 2))
+        calls = [(call, due) for call, due in self._in_flight if call.op in ops]
+        for call, due in calls:
+            until = max(due, last_chance, key=Deadline.left)
+            self.current_deadline.set(until)
             call.wait(until.left())
-        return [call.ref for call in calls if call.response is None]
+        return [call for call, _ in calls if call.response is None]
 
     def raise_if_cancelled(self) -> None:
         if self.cancellation.reason:
@@ -94,8 +99,8 @@ class Runner:
         short = self.deadline.capped(self.api_timeout)
         before_headers = self.deadline if call_kind is CallKind.SLOW else short
         overall = short if call_kind is CallKind.SHORT else self.deadline
-        call = Call(self.endpoint, op, ref)
-        call.start(work, overall.left())
+        call, answer_due = Call(self.endpoint, op, ref), Deadline(self.api_timeout)
+        call.start(work, max(overall.left(), self.api_timeout))
         try:
             while True:
                 deadline = before_headers if call.response is None else overall
@@ -104,7 +109,7 @@ class Runner:
                     break
         except BaseException:
             call.abandon()
-            self._abandoned.append(call)
+            self._in_flight.append((call, answer_due))
             if call.response is not None:
                 call.wait(_WIND_DOWN)  # So that the reader of a stream is not still writing during the clean-up.
             raise

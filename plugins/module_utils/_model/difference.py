@@ -46,10 +46,7 @@ def plan_create(
         return CreatePlan([Difference("state", "absent", "running")], True)
     main = existing.main
     found = differences(spec, keys, main, image)
-    roles = {helper.labels[keys.role] for helper in existing.helpers}
-    found += [
-        Difference(f"helper {each.role}", "absent", "present") for each in spec.containers[1:] if each.role not in roles
-    ]
+    found += [Difference(f"helper {role}", "absent", "present") for role in missing_helpers(spec, keys, existing)]
     if lease.has_expired(keys.expiry(main.labels)):
         found.append(Difference("lease", "expired", "current"))
     if found and not recreate:
@@ -63,6 +60,11 @@ def plan_create(
     return CreatePlan(found + in_place, bool(found))
 
 
+def missing_helpers(spec: SandboxSpec, keys: LabelKeys, existing: SandboxContainers) -> list[str | None]:
+    roles = {helper.labels[keys.role] for helper in existing.helpers}
+    return [each.role for each in spec.containers[1:] if each.role not in roles]
+
+
 def differences(spec: SandboxSpec, keys: LabelKeys, container: Container, image: Image | None) -> list[Difference]:
     """What only a new main container could put right."""
     try:
@@ -71,7 +73,7 @@ def differences(spec: SandboxSpec, keys: LabelKeys, container: Container, image:
     except (ValueError, LookupError, TypeError):
         return [Difference("container", "made by hand", "by sandbox_create")]
     main = spec.main
-    hardened = container.hardened and container.user.partition(":")[0] == str(lease.KEEPER_UID)
+    hardened = container.hardened and container.user == lease.KEEPER_USER
     pairs = {
         "hardening": ("whole" if hardened else "incomplete", "whole"),
         "image": (container.image_id[:12], image.id[:12] if image else f"a new pull of {main.image}"),

@@ -22,6 +22,13 @@ class PreconditionFailed(SandboxError):
     """The engine answered, and what it showed rules the operation out."""
 
 
+class SandboxRemoved(PreconditionFailed):
+    """Another task, such as a prune, has taken the sandbox away."""
+
+    def __init__(self) -> None:
+        super().__init__("The sandbox was removed while this task was using it.")
+
+
 class Cancelled(SandboxError):
     """The task was told to end."""
 

@@ -10,8 +10,9 @@ from collections.abc import Mapping
 
 from .._text.display import quoted
 from .errors import BadInput
+from .kernel import KEEPER_UID, REPORT_SCRIPT
 
-KEEPER_UID = 65533  # Commands never get this uid, so they can neither signal nor trace the keeper.
+KEEPER_USER = f"{KEEPER_UID}:{KEEPER_UID}"
 READY = "lease keeper ready"
 
 _HELD = "SANDBOX_HELD_"
@@ -24,7 +25,7 @@ def keeper_command(expires: float) -> list[str]:
         "set -e; export PATH=/usr/sbin:/usr/bin:/sbin:/bin TZ=UTC0; now=$(date +%s); "
         f'left=$(({int(expires)} - ${{now:?}})); [ "$left" -gt 0 ]; (exec sleep 0); echo {READY}; exec sleep "$left"'
     )
-    return ["/bin/sh", "-c", script]
+    return ["/bin/sh", "-c", REPORT_SCRIPT + script]
 
 
 def keeper_env(env: Mapping[str, str], image_env: Mapping[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
-from .errors import Cancelled, EngineError, NoReply, SandboxError
+from .errors import Cancelled, EngineError, NoReply, SandboxError, SandboxRemoved
 from .resources import Key, Resource
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ class Outcome(Generic[T]):
         self.changed = changed
         self.verified = verified
         self.cancelled = False
+        self.sandbox_removed = False
         self.problems: list[str] = []  # What went wrong, other than an engine call.
         self.failures: list[EngineError] = []
         self.remaining: list[Resource] = []
@@ -44,9 +45,12 @@ class Outcome(Generic[T]):
     def record(self, error: SandboxError) -> None:
         if isinstance(error, EngineError):
             self.failures.append(error)
-        elif not (self.cancelled and isinstance(error, Cancelled)):
+            return
+        cancelled, removed = isinstance(error, Cancelled), isinstance(error, SandboxRemoved)
+        if not ((cancelled and self.cancelled) or (removed and self.sandbox_removed)):  # Each is said once.
             self.problems.append(str(error))
-        self.cancelled |= isinstance(error, Cancelled)
+        self.cancelled |= cancelled
+        self.sandbox_removed |= removed
 
     @contextmanager
     def catching(self, *, verified_by: type[SandboxError] | None = None) -> Iterator[None]:
@@ -68,6 +72,7 @@ class Outcome(Generic[T]):
         """Adds a later operation, whose look at the engine replaces the one taken so far."""
         self.changed |= later.changed
         self.cancelled |= later.cancelled
+        self.sandbox_removed |= later.sandbox_removed
         self.problems += later.problems
         self.failures += later.failures
         self.warnings += later.warnings

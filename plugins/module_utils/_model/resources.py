@@ -24,6 +24,7 @@ class Resource(NamedTuple):
     created: float | None = None
     state: str = ""
     uses: frozenset[tuple[str, str]] = frozenset()  # A container's (kind, name or id) of volumes and networks.
+    image: str = ""  # Docker gives a container's image by its id once the name has passed to another image.
 
     @property
     def key(self) -> Key:
@@ -72,7 +73,6 @@ class Container(NamedTuple):
     hardened: bool
     runtime: str
     memory: int
-    memory_and_swap: int
     cpus: float
     pids: int
 
@@ -84,6 +84,7 @@ class Container(NamedTuple):
 class ExecState(NamedTuple):
     running: bool
     code: int | None  # None unless the command has ended.
+    launched: bool  # Otherwise the code and the output are the engine's own.
 
 
 class Image(NamedTuple):
@@ -93,7 +94,7 @@ class Image(NamedTuple):
 
 
 class PathInfo(NamedTuple):
-    """A path inside a container. The target of a link is absolute and fully resolved."""
+    """A path inside a container. The target of a link is absolute, or empty if the engine does not tell it."""
 
     is_dir: bool
     link_target: str | None

@@ -26,7 +26,28 @@ class Scope:
         return resources
 
 
-class InstanceScope(Scope):
+class OwnedScope(Scope):
+    """The resources of one sandbox that one task has made."""
+
+    def owns(self, resource: Resource) -> bool:
+        raise NotImplementedError
+
+    def select(self, resources: list[Resource]) -> list[Resource]:
+        return list(filter(self.owns, resources))
+
+
+class HelperScope(OwnedScope):
+    """One helper container, by a name that no other task uses."""
+
+    def __init__(self, keys: LabelKeys, name: str, helper_name: str) -> None:
+        super().__init__(keys, name)
+        self._helper_name = helper_name
+
+    def owns(self, resource: Resource) -> bool:
+        return (resource.kind, resource.name) == (CONTAINER, self._helper_name)
+
+
+class InstanceScope(OwnedScope):
     """What one create made, less a volume that a rival create of the same name has since mounted."""
 
     def __init__(self, keys: LabelKeys, name: str, instance: str) -> None:

@@ -4,12 +4,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from ..._engine.engine import Engine
-from ..._model.errors import EngineError, PreconditionFailed, Refused, is_missing
+from ..._model.errors import EngineError, PreconditionFailed, Refused, SandboxRemoved, is_missing
 from ..._model.labels import LabelKeys, has_labels
 from ..._model.message import describe_all
 from ..._model.outcome import Outcome
@@ -20,6 +21,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _WORKERS = 16
+_TIME_TO_EXPLAIN = 2.0
 
 
 def in_parallel(work: Callable[[T], U], items: Sequence[T]) -> list[U]:
@@ -87,6 +89,26 @@ def inspect_unless_gone(engine: Engine, container: Resource) -> Container | None
             each.id != container.id for each in engine.listing(CONTAINER, {"id": [container.id]})
         ):
             return None
+        raise
+
+
+def is_removed(engine: Engine, main: Container) -> bool:
+    """For explaining a failure, so it is false where the engine does not tell."""
+    try:
+        now = inspect_unless_gone(engine.cleanup_phase(min(engine.api_timeout, _TIME_TO_EXPLAIN)), main.resource)
+    except EngineError:
+        return False
+    return now is None or now.state == "removing"
+
+
+@contextmanager
+def noticing_removal(engine: Engine, main: Container) -> Iterator[None]:
+    """A call that is refused because another task has removed the sandbox is no failure of the engine's."""
+    try:
+        yield
+    except Refused as error:
+        if is_removed(engine, main):
+            raise SandboxRemoved from error
         raise
 
 

@@ -13,6 +13,7 @@ from ..._model.resources import Container, Resource
 from ..._model.sandbox import SandboxContainers
 from ..._text.display import one_line
 from .inventory import in_parallel, inspect_unless_gone
+from .kernel import ask_kernel
 
 
 def stop(engine: Engine, containers: Sequence[Resource]) -> Outcome[None]:
@@ -79,8 +80,12 @@ def in_start_order(containers: Sequence[Container]) -> list[Container]:
 
 
 def cut_network(engine: Engine, container: Container) -> None:
+    """The engine's record has to show the cut, and for a running container the kernel has to as well."""
+    if not container.networks:
+        return
     for network in sorted(container.networks):
         engine.disconnect(container.resource, network)
-    for network in engine.inspect(container.resource).networks:
+    after = engine.inspect(container.resource)
+    if after.networks or (after.alive and ask_kernel(engine, container.resource).interface):
         words = "the engine said that it was cut, but it is still connected"
-        raise VerificationFailed("disconnect-network", network, 200, words)
+        raise VerificationFailed("disconnect-network", min(after.networks or container.networks), 200, words)

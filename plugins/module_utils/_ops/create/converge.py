@@ -7,12 +7,12 @@ from __future__ import annotations
 from ..._engine.deadline import Deadline
 from ..._engine.engine import Engine
 from ..._engine.podman import is_name_conflict
-from ..._model.difference import plan_create, workspace_to_reuse
+from ..._model.difference import missing_helpers, plan_create, workspace_to_reuse
 from ..._model.errors import PreconditionFailed, Refused, SandboxError
 from ..._model.labels import LabelKeys
 from ..._model.message import describe_all
 from ..._model.outcome import Outcome
-from ..._model.resources import NETWORK, Container, Image, Resource
+from ..._model.resources import NETWORK, Image, Resource
 from ..._model.sandbox import Sandbox, SandboxContainers
 from ..._model.scope import ResourceScope
 from ..._model.spec import DEFAULT_CPUS, SandboxSpec
@@ -22,7 +22,7 @@ from ..common.watchdog import watchdog
 from ..teardown.sweep import teardown
 from .image import present_image, pulled_image
 from .provision import Provisioner
-from .rollback import WAIT_FOR_RIVAL, Rollback
+from .rollback import WAIT_FOR_RIVAL, CreateRollback
 from .start import start_helpers, start_main
 
 
@@ -32,7 +32,7 @@ class Convergence:
     def __init__(
         self, engine: Engine, keys: LabelKeys, spec: SandboxSpec, *, recreate: bool = False, must_be_new: bool = False
     ) -> None:
-        self.rollback = Rollback(engine, keys, spec.name)
+        self.rollback = CreateRollback(engine, keys, spec.name)
         self._engine = engine
         self._keys = keys
         self._spec = spec
@@ -81,9 +81,19 @@ class Convergence:
         engine.connect()
         if any(each.limits.cpus is None for each in self._spec.containers):
             self._spec = self._spec.with_default_cpus(min(DEFAULT_CPUS, engine.cpu_count()))
-        sandbox = Sandbox(self._keys, name, list_resources(engine, self._keys.identity_labels(name)).require_complete())
-        self._refuse_unless_new(sandbox.resources)
-        return sandbox, containers_of(engine, sandbox)
+        patience, labels = Deadline(min(WAIT_FOR_RIVAL, engine.api_timeout)), self._keys.identity_labels(name)
+        while True:
+            sandbox = Sandbox(self._keys, name, list_resources(engine, labels).require_complete())
+            self._refuse_unless_new(sandbox.resources)
+            existing = containers_of(engine, sandbox)
+            if not (existing and self._is_being_made(sandbox, existing)) or patience.passed():
+                return sandbox, existing
+            engine.pause(0.1)
+
+    def _is_being_made(self, sandbox: Sandbox, existing: SandboxContainers) -> bool:
+        """By a rival create, which makes all the helpers before it starts anything."""
+        never_started = any(each.never_started for each in sandbox.main_containers())
+        return never_started and bool(missing_helpers(self._spec, self._keys, existing))
 
     def _refuse_unless_new(self, resources: list[Resource]) -> None:
         others = [each for each in resources if not self.rollback.scope.owns(each)]
@@ -128,13 +138,10 @@ class Convergence:
         while True:
             self.rollback.lost_name_race = False
             try:
-                containers = provisioner.containers(image, workspace or self._new_workspace(provisioner))
+                return provisioner.containers(image, workspace or self._new_workspace(provisioner))
             except Refused as error:
                 if not is_name_conflict(error) or patience.passed():
                     raise
-            else:
-                self._warn_about_swap(containers.main)
-                return containers
             self.rollback.lost_name_race = True
             self._engine.pause(0.1)  # The engine reserves a name a moment before it lists the container.
             _, rival = self._survey()
@@ -147,11 +154,6 @@ class Convergence:
         self._refuse_unless_new([volume])
         return volume.name
 
-    def _warn_about_swap(self, main: Container) -> None:
-        if main.memory_and_swap != main.memory:
-            self._outcome.warnings.append(
-                "This host cannot limit swap, so the sandbox may swap beyond its memory limit."
-            )
 
     def _start(self, containers: SandboxContainers) -> SandboxContainers:
         main, spec = containers.main, self._spec
@@ -160,7 +162,11 @@ class Convergence:
             each for each in containers.helpers if each.labels[self._keys.role] in roles and each.state != "running"
         ]
         self._outcome.changed |= not main.alive or bool(idle) or (bool(main.networks) and not spec.bridge)
-        start_main(self._engine, main, spec)
+        report = start_main(self._engine, main, spec)
+        if main.resource.never_started and report.can_swap(main.memory):
+            self._outcome.warnings.append(
+                "This host cannot limit swap, so the sandbox may swap beyond its memory limit."
+            )
         start_helpers(self._engine, idle)
         helpers = [each._replace(state="running") if each in idle else each for each in containers.helpers]
         return containers._replace(helpers=helpers)

@@ -9,6 +9,7 @@ import time
 
 from ..._engine.container_config import Config, helper_config, main_config, with_role
 from ..._engine.engine import Engine
+from ..._engine.podman import with_no_copy_binds
 from ..._model.difference import differences
 from ..._model.errors import PreconditionFailed
 from ..._model.labels import LabelKeys, has_labels
@@ -16,13 +17,13 @@ from ..._model.resources import CONTAINER, NETWORK, VOLUME, Image, Resource
 from ..._model.sandbox import SandboxContainers
 from ..._model.spec import WORKSPACE_VOLUME, SandboxSpec, VolumeSpec, container_name, workspace_name
 from ..._model.units import format_timestamp
-from .rollback import Rollback
+from .rollback import CreateRollback
 
 
 class Provisioner:
     """After a name conflict `containers` can be called again, and makes only what is still missing."""
 
-    def __init__(self, engine: Engine, keys: LabelKeys, spec: SandboxSpec, rollback: Rollback) -> None:
+    def __init__(self, engine: Engine, keys: LabelKeys, spec: SandboxSpec, rollback: CreateRollback) -> None:
         self._engine = engine
         self._keys = keys
         self._spec = spec
@@ -42,8 +43,12 @@ class Provisioner:
         """If a rival create was first, this is the volume that it made."""
         volume = self._volume(workspace_name(self._keys, self._spec.name), None)
         if not has_labels(volume.labels, self._keys.identity_labels(self._spec.name)):
+            taken = f"A volume named {volume.name} exists and is not this sandbox's. Choose another name."
+            if volume.labels:
+                raise PreconditionFailed(taken)
             raise PreconditionFailed(
-                f"A volume named {volume.name} exists and is not this sandbox's. Choose another name."
+                f"{taken} It has no labels, as happens when the engine's disk fills up during a create. "
+                f"If it holds nothing that you need, free the name with: docker volume rm {volume.name}"
             )
         return volume
 
@@ -58,6 +63,8 @@ class Provisioner:
                 NETWORK, self._stem, lambda: engine.create_network(self._stem, self._labels)
             ).name
         config = main_config(spec, keys, self._labels, image, volumes, self._network)
+        if not engine.traits.honours_no_copy:
+            config = with_no_copy_binds(config)
         main = engine.inspect(self._container(container_name(keys, spec.name), config))
         # An engine that cannot enforce a setting drops it, with at most a warning.
         for difference in differences(spec, keys, main, image):

@@ -7,29 +7,44 @@ from __future__ import annotations
 from ..._engine.engine import Engine
 from ..._files.pack import directories
 from ..._model.errors import PreconditionFailed, Refused, VerificationFailed
+from ..._model.kernel import KernelReport, without_report
 from ..._model.lease import READY
 from ..._model.resources import Container, Resource
 from ..._model.spec import SandboxSpec
 from ..._model.workspace import HOME, REPO, WORKSPACE, parts_below
 from ..._text.display import one_line
 from ..common import lifecycle
+from ..common.kernel import ask_kernel
 from ..common.users import account
 
 _FIRST_POLL = 0.01
 
 
-def start_main(engine: Engine, container: Container, spec: SandboxSpec) -> None:
+def start_main(engine: Engine, container: Container, spec: SandboxSpec) -> KernelReport:
     """Each step may be repeated, so one create can finish what another has begun."""
-    if container.networks and not spec.bridge:
+    if not spec.bridge:
         lifecycle.cut_network(engine, container)
-    if container.alive:
-        return
-    if container.resource.never_started:
+    report = None if container.alive else _start(engine, container, spec)
+    report = report or ask_kernel(engine, container.resource)
+    if objection := report.objection(spec.main, networked=spec.bridge):
+        raise PreconditionFailed(f"The engine did not make the sandbox as asked: {objection}")
+    return report
+
+
+def _start(engine: Engine, container: Container, spec: SandboxSpec) -> KernelReport | None:
+    """Returns the keeper's report, if it is certain to describe the container as it is now."""
+    is_first_start = container.resource.never_started
+    if is_first_start:
         _prepare_workspace(engine, container, spec.main.user)
     engine.start(container.resource)
-    started = _await_keeper(engine.within(engine.api_timeout), container, spec.main.image)
+    started, output = _await_keeper(engine.within(engine.api_timeout), container, spec.main.image)
+    if is_first_start and not engine.traits.honours_no_copy:  # The image's own /work may have shut the user out.
+        engine.put_archive(container.resource, WORKSPACE, [directories(["."], 0, 0)])
     if started.networks and not spec.bridge:
         lifecycle.cut_network(engine, started)
+        return None
+    report = KernelReport(output)
+    return report if is_first_start and report.is_complete else None
 
 
 def start_helpers(engine: Engine, helpers: list[Resource]) -> None:
@@ -48,23 +63,23 @@ def _prepare_workspace(engine: Engine, container: Container, user: str) -> None:
         raise VerificationFailed("put-archive", container.name, 200, words)
 
 
-def _await_keeper(engine: Engine, container: Container, image: str) -> Container:
+def _await_keeper(engine: Engine, container: Container, image: str) -> tuple[Container, str]:
     """With an init process a start succeeds whatever the image lacks, so only the keeper's own word counts."""
     wait = _FIRST_POLL
     while True:
-        ready = READY in _keeper_output(engine, container)
+        output = _keeper_output(engine, container)
         now = engine.inspect(container.resource)
         if now.state == container.state == "created":
             words = "the engine said that it was started, but it was not"
             raise VerificationFailed("start-container", container.name, 204, words)
         if not now.alive:
-            words = one_line(_keeper_output(engine, container).replace(READY, ""))
+            words = one_line(without_report(_keeper_output(engine, container)).replace(READY, ""))
             raise PreconditionFailed(
                 f"The sandbox's container exited at once, with code {now.exit_code}{words and ': ' + words}. "
                 f"The image {image} needs /bin/sh, and date and sleep in /bin or /usr/bin."
             )
-        if ready:
-            return now
+        if READY in output:
+            return now, output
         engine.pause(wait)
         wait = min(2 * wait, 0.5)
 

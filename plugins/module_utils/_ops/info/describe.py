@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from ..._engine.engine import Engine
@@ -53,18 +54,18 @@ def describe_sandboxes(engine: Engine, keys: LabelKeys, name: str | None) -> lis
 
 def _describe(engine: Engine, listed: Sandbox) -> SandboxInfo | None:
     anonymous = {each.id: _own_volumes(engine, listed, each) for each in listed.of_kind(CONTAINER)}
-    inspected = {each.id: inspect_unless_gone(engine, each) for each in listed.main_containers()}
-    gone = {key for key, found in (*anonymous.items(), *inspected.items()) if found is None}
+    images = {each.id: _image(engine, each) for each in listed.main_containers()}
+    gone = {key for key, found in (*anonymous.items(), *images.items()) if found is None}
     sandbox = listed._replace(resources=[each for each in listed.resources if each.id not in gone])
     if not sandbox.resources:
         return None
-    mains = [container for container in inspected.values() if container]
+    mains = sandbox.main_containers()
     volumes = {name for key, names in anonymous.items() if key not in gone for name in names or ()}
     created, expiry = sandbox.created(), sandbox.expiry()
     return SandboxInfo(
         name=sandbox.name,
         state=_state(mains),
-        image=mains[0].image if mains else None,
+        image=images[mains[0].id] if mains else None,
         created=None if created is None else format_timestamp(created),
         expires=None if expiry is None else format_timestamp(expiry),
         expired=lease.has_expired(expiry),
@@ -74,7 +75,15 @@ def _describe(engine: Engine, listed: Sandbox) -> SandboxInfo | None:
     )
 
 
-def _state(mains: list[Container]) -> str:
+def _image(engine: Engine, container: Resource) -> str | None:
+    """None if the container has gone. The listing is preferred, as it waits for no container's lock."""
+    if not re.fullmatch(r"(sha256:)?[0-9a-f]*", container.image):
+        return container.image
+    inspected = inspect_unless_gone(engine, container)
+    return inspected.image if inspected else None
+
+
+def _state(mains: list[Resource]) -> str:
     states = {container.state for container in mains}
     return next((state for state in ("running", "paused") if state in states), "stopped" if mains else "no-container")
 

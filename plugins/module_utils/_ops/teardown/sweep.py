@@ -42,7 +42,7 @@ def teardown(
 
 
 def longest_teardown(timeout: float, api_timeout: float) -> float:
-    """After `timeout` come the closing listing, its repeat after a cancellation, and the look at latecomers."""
+    """After `timeout` come the closing listing, the look at latecomers, and after a cancellation one more wait."""
     return timeout + 3 * api_timeout
 
 
@@ -74,6 +74,8 @@ class _Sweep:
                 self._predict()
             else:
                 self._remove()
+        if outcome.cancelled:
+            self.engine.settle(*(f"remove-{kind}" for kind in KINDS))
         if self.engine.endpoint.connected and not check_mode:
             self._verify()
         outcome.value.kept = list(self.kept.values())

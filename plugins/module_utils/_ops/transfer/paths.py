@@ -4,12 +4,14 @@
 
 from __future__ import annotations
 
+import io
 import posixpath
 from typing import NamedTuple
 
 from ..._engine.engine import Engine
-from ..._model.errors import PreconditionFailed
-from ..._model.resources import Container, Mount
+from ..._files.archive import Archive
+from ..._model.errors import PreconditionFailed, Refused
+from ..._model.resources import Container, Mount, PathInfo, Resource
 from ..._model.workspace import WORKSPACE, absolute, is_under, parts_below, reachable_mount
 from ..._text.display import quoted
 
@@ -43,10 +45,13 @@ def resolve(engine: Engine, container: Container, path: str, links: int = 0) -> 
         here = posixpath.join(mount.path, *parts[: depth + 1])
         if not is_dir:
             raise PreconditionFailed(f"{quoted(posixpath.dirname(here))} is not a directory in the sandbox.")
-        info = engine.stat(container.resource, here)
+        info = lstat(engine, container.resource, here)
         if info is None:
             return ResolvedPath(mount, parts, depth, False)
-        if (target := info.link_target) is not None:
+        if info.link_target is not None:
+            target = info.link_target or _read_link(engine, container.resource, here)
+            if target is None:
+                raise PreconditionFailed(f"{quoted(here)} changed while it was being read.")
             if is_under(here, WORKSPACE) and not is_under(absolute(target), WORKSPACE):
                 raise PreconditionFailed(
                     f"{quoted(here)} is a link to {quoted(target)}, outside the workspace, and is not followed."
@@ -56,3 +61,25 @@ def resolve(engine: Engine, container: Container, path: str, links: int = 0) -> 
             return resolve(engine, container, posixpath.join(target, *parts[depth + 1 :]), links + 1)
         is_dir = info.is_dir
     return ResolvedPath(mount, parts, len(parts), is_dir)
+
+
+def lstat(engine: Engine, container: Resource, path: str) -> PathInfo | None:
+    try:
+        return engine.stat(container, path)
+    except Refused as error:  # An engine answers 500 for a link that leads round in a circle, and gives no reason.
+        if error.code == 500 and (target := _read_link(engine, container, path)):
+            return PathInfo(False, target, 0, None)
+        raise
+
+
+def _read_link(engine: Engine, container: Resource, path: str) -> str | None:
+    """The slow way, which every engine has: from the archive of the link's directory. None if it is no link."""
+    directory = posixpath.dirname(path)
+
+    def find(stream: io.BufferedReader) -> str | None:
+        for member in Archive(stream):
+            if member.name.partition("/")[2] == posixpath.basename(path):
+                return posixpath.join(directory, member.linkname) if member.issym() else None
+        return None
+
+    return engine.get_archive(container, directory, find)
