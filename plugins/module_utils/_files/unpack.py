@@ -72,6 +72,7 @@ class Unpacker:
     def __init__(
         self, root: str, top: str, is_dir: bool, place: Sequence[str], limits: FetchLimits, fetched: FetchResult
     ) -> None:
+        self.last = ""  # The name of the entry that was reached last.
         self._root = root
         self._top = top
         self._is_dir = is_dir
@@ -83,16 +84,15 @@ class Unpacker:
         self._open: tuple[list[str], int, os.stat_result] | None = None
 
     def unpack(self, archive: Archive, check: Callable[[], None]) -> None:
-        seen = False
         try:
             for member in archive:
                 check()
-                seen = True
+                self.last = member.name or "."
                 self._count(member.size if member.isreg() else 0)
                 self._try(archive, member)
         finally:
             self._leave()
-        if not seen:
+        if not self.last:
             raise BrokenArchive("it is empty")
 
     def _count(self, size: int) -> None:

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 
 from ..._engine.engine import Engine
@@ -15,8 +16,15 @@ from ..._model.units import format_size
 from ..._text.masking import last_lines
 from ..common.inventory import inspect_unless_gone
 
-_KILLED = 137
+KILLED = 137
 _TIME = 2.0
+# How runc, crun and gVisor word a command, a directory or a user that does not exist or cannot be used.
+_WRONG_COMMAND = re.compile(r'exec: "|executable|chdir|working directory|unable to find (user|group)')
+
+
+def is_wrong_command(engine_words: str) -> bool:
+    """For a command that the engine did not launch. Any other cause, such as a full disk, is the engine's."""
+    return bool(_WRONG_COMMAND.search(engine_words))
 
 
 def why_it_exited(engine: Engine, keys: LabelKeys, container: Container, code: int, began: float) -> str:
@@ -25,15 +33,15 @@ def why_it_exited(engine: Engine, keys: LabelKeys, container: Container, code: i
 
 
 def _cause(engine: Engine, keys: LabelKeys, container: Container, code: int, began: float) -> str:
-    if code == _KILLED and lease.has_expired(keys.expiry(container.labels)):
+    if code == KILLED and lease.has_expired(keys.expiry(container.labels)):
         return "The sandbox's lease expired and cut it short."
     with suppress(SandboxError):
         # The event can trail the exit by a moment.
-        linger = 0.2 if code == _KILLED else 0
+        linger = 0.2 if code == KILLED else 0
         if engine.traits.has_oom_events and engine.ran_out_of_memory(container.resource, began, linger):
             limit = f" (the limit is {format_size(container.memory)})" if container.memory else ""
             return f"A process was killed because the sandbox ran out of memory{limit}."
-        if code == _KILLED:
+        if code == KILLED:
             now = inspect_unless_gone(engine, container.resource)
             return "It was killed." if now and now.alive else "The sandbox was stopped or removed under it."
     return ""

@@ -19,20 +19,22 @@ from ..._model.errors import (
     PreconditionFailed,
     Refused,
     SandboxError,
+    SandboxRemoved,
     TimedOut,
     Unreachable,
 )
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import Container
+from ..._model.resources import Container, ExecState
 from ..._model.sandbox import SandboxContainers
 from ..._text.capture import OutputCapture
 from ..._text.display import one_line
+from ..._text.masking import masked
 from ..common import lifecycle
-from ..common.inventory import predict_use, require_containers
+from ..common.inventory import is_removed, noticing_removal, predict_use, require_containers
 from ..common.users import account
 from ..common.watchdog import watchdog
-from .diagnosis import quote_output, why_it_exited
+from .diagnosis import KILLED, is_wrong_command, quote_output, why_it_exited
 from .logfile import LogFile
 
 _NOT_LAUNCHED = (126, 127)
@@ -67,8 +69,7 @@ def execute(
         outcome = run_command(engine, keys, containers, command, restart=restart)
         result = outcome.value
         if result.rc in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
-            private = [value for key, value in containers.main.env.items() if key not in ("PATH", "HOME")]
-            outcome.problems += quote_output(result.stdout, result.stderr, 2, [*command.sensitive_values(), *private])
+            outcome.problems += quote_output(result.stdout, result.stderr, 2, _sensitive(containers.main, command))
     if outcome.cancelled:
         outcome.value.rc = CANCELLED_CODE
     return outcome
@@ -79,10 +80,15 @@ def run_command(
 ) -> Outcome[ExecResult]:
     """It raises only before the command can have started."""
     _require_running(keys, containers.main)
-    exec_id = _create_exec(engine, keys, containers.main, command)
+    with noticing_removal(engine, containers.main):
+        exec_id = _create_exec(engine, keys, containers.main, command)
     run = _CommandRun(engine, keys, containers, command)
     with watchdog(engine, lambda: lifecycle.stop(engine, containers.to_stop())):
         return run.until_over(exec_id, restart)
+
+
+def _sensitive(main: Container, command: Command) -> list[str]:
+    return [*command.sensitive_values(), *(value for key, value in main.env.items() if key not in ("PATH", "HOME"))]
 
 
 def _require_running(keys: LabelKeys, main: Container) -> None:
@@ -126,38 +132,64 @@ class _CommandRun:
         outcome, phase = self.outcome, self.engine.next_phase(self.command.timeout)
         try:
             try:
-                code = self._wait(phase, exec_id)
+                with noticing_removal(self.engine, self.containers.main):
+                    state = self._wait(phase, exec_id)
             finally:
                 self._note_output()
+        except SandboxRemoved as error:
+            outcome.record(error)
+            outcome.include(lifecycle.stop(self.engine, self.containers.to_stop()))  # A helper may be left.
         except SandboxError as error:
             self._note_interruption(error, phase)
             self._contain(restart)
         else:
-            outcome.value.rc, outcome.verified = code, True
-            if code:
-                outcome.problems.append(why_it_exited(self.engine, self.keys, self.containers.main, code, self.began))
+            outcome.verified = True
+            if state:
+                self._note_exit(state)
         if self.log:
             problems, warnings = self.log.close()
             outcome.problems += problems
             outcome.warnings += warnings
         return outcome
 
-    def _wait(self, phase: Engine, exec_id: str) -> int | None:
-        """The exit code, or None if the engine refused to start the command. It raises if that is not known."""
+    def _wait(self, phase: Engine, exec_id: str) -> ExecState | None:
+        """How the command ended, or None if the engine refused to start it. It raises if that is not known."""
         container = self.containers.main.resource
         try:
             phase.run_exec(container, exec_id, self.command.stdin, self._take)
         except Refused as refusal:
-            self.outcome.record(refusal)
-            state = self.engine.next_phase().inspect_exec(container, exec_id)
-            if state.running:  # The refusal came from something in front of the engine.
-                raise
-            self.outcome.changed = state.code is not None
+            self._confirm_refusal(refusal, exec_id)
             return None
-        code = self.engine.next_phase().inspect_exec(container, exec_id).code
-        if code is None:
+        state = self.engine.next_phase().inspect_exec(container, exec_id)
+        if state.code is None:
             raise Unreachable("start-exec", container.name, "the output ended, but the command was not seen to end")
-        return code
+        return state
+
+    def _confirm_refusal(self, refusal: Refused, exec_id: str) -> None:
+        engine, container = self.engine.next_phase(), self.containers.main.resource
+        try:
+            state = engine.inspect_exec(container, exec_id)
+        except Refused:  # An engine forgets the commands of a container that has stopped.
+            if engine.inspect(container).alive:
+                raise
+            state = ExecState(running=False, code=None, launched=False)
+        if state.running:  # The refusal came from something in front of the engine.
+            raise refusal
+        self.outcome.record(refusal)
+        self.outcome.changed = state.code is not None
+
+    def _note_exit(self, state: ExecState) -> None:
+        outcome, result, main = self.outcome, self.outcome.value, self.containers.main
+        if not state.launched and not is_wrong_command(words := result.stdout + result.stderr):
+            outcome.value, outcome.changed = ExecResult(), False
+            words = masked(words, _sensitive(main, self.command))
+            outcome.record(Refused("start-exec", main.name, 500, f"the command was not started: {words}"))
+            return
+        result.rc = state.code
+        if state.code == KILLED and is_removed(self.engine, main):
+            outcome.record(SandboxRemoved())
+        elif state.code:
+            outcome.problems.append(why_it_exited(self.engine, self.keys, main, state.code, self.began))
 
     def _take(self, stream: int, data: memoryview) -> None:
         self.output[stream].add(data)
@@ -191,7 +223,8 @@ class _CommandRun:
         expired = lease.has_expired(self.keys.expiry(self.containers.main.labels))
         if outcome.remaining:
             outcome.problems.append("The sandbox was NOT seen to stop: the command may still be running.")
-        elif restart and result.rc is not None and not expired:
+        # A request to start the command that is still on its way would run it in the restarted sandbox.
+        elif restart and result.rc is not None and not expired and not self.engine.settle("start-exec"):
             again = lifecycle.restart(self.engine, self.containers)
             result.restarted = not again.failed
             outcome.problems.append(

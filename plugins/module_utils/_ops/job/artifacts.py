@@ -7,13 +7,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._engine.engine import Engine
 from ..._files.unpack import FetchLimits, FetchResult
 from ..._model.outcome import Outcome
-from ..._model.resources import Container
 from ..._model.workspace import REPO, parts_below
 from ..._text.display import quoted
+from ..common.inventory import noticing_removal
 from ..transfer.fetch import fetch_from
+from ..transfer.route import Route
 from ..transfer.paths import resolve
 
 
@@ -23,22 +23,21 @@ class Artifact(NamedTuple):
 
 
 def fetch_artifacts(
-    engine: Engine,
-    container: Container,
+    route: Route,
     artifacts: Sequence[Artifact],
     dest: str,
     limits: FetchLimits,
     job_failed: bool,
 ) -> Outcome[FetchResult]:
     """One artifact that fails does not keep the others from arriving."""
-    outcome = Outcome(FetchResult())
+    engine, container, outcome = route.engine, route.main, Outcome(FetchResult())
     for artifact in artifacts:
-        if outcome.cancelled:
+        if outcome.cancelled or outcome.sandbox_removed:
             break
-        with outcome.catching():
+        with outcome.catching(), noticing_removal(engine, container):
             source = resolve(engine, container, artifact.path)
             if source.exists:
-                fetched = fetch_from(engine, container, source, dest, parts_below(artifact.path, REPO), limits)
+                fetched = fetch_from(route, source, dest, parts_below(artifact.path, REPO), limits)
                 outcome.include(fetched)
                 outcome.value.add(fetched.value)
                 continue

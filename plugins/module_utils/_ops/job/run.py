@@ -12,7 +12,7 @@ from ..._engine.engine import Engine
 from ..._files.pack import Exclude
 from ..._files.staging import missing_directories
 from ..._files.unpack import FetchLimits, FetchResult
-from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, BadInput
+from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, BadInput, SandboxRemoved
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Resource
@@ -25,6 +25,7 @@ from ..common.inventory import list_resources
 from ..common.watchdog import watchdog
 from ..create.converge import Convergence
 from ..transfer.copy import check_source, copy_into
+from ..transfer.route import Route
 from .artifacts import Artifact, fetch_artifacts
 from .steps import Step, StepResult, run_steps
 
@@ -98,16 +99,20 @@ class _JobRun:
         if containers:
             self._work(containers)
         self._note_job_timeout()
-        if containers and self.job.artifacts and outcome.value.steps and not outcome.cancelled:
+        if containers and self.job.artifacts and outcome.value.steps and not self._is_cut_short:
             self._fetch(containers)
-        keep = self.job.keep_on_failure and outcome.has_errors and not outcome.cancelled
+        keep = self.job.keep_on_failure and outcome.has_errors and not self._is_cut_short
         if not (containers and keep and self._keep(containers)) and self.convergence.rollback.is_needed:
             outcome.include_cleanup(self.convergence.rollback.run(CLOSING_SECONDS))
+
+    @property
+    def _is_cut_short(self) -> bool:
+        return self.outcome.cancelled or self.outcome.sandbox_removed
 
     def _work(self, containers: SandboxContainers) -> None:
         job, outcome = self.job, self.outcome
         if job.src:
-            outcome.include(copy_into(self.engine, self.keys, containers.main, f"{job.src}/", REPO, job.exclude))
+            outcome.include(copy_into(Route(self.engine, self.keys, containers.main), f"{job.src}/", REPO, job.exclude))
             if outcome.failed:
                 return
         sensitive = [
@@ -137,7 +142,8 @@ class _JobRun:
             # Or a background process could change the files while they are being read.
             outcome.include(lifecycle.stop(engine, containers.to_stop()))
         if not outcome.engine_silent:
-            fetched = fetch_artifacts(engine, containers.main, job.artifacts, job.dest, job.limits, job_failed)
+            route = Route(engine, self.keys, containers.main._replace(alive=bool(outcome.remaining)))
+            fetched = fetch_artifacts(route, job.artifacts, job.dest, job.limits, job_failed)
             outcome.include(fetched)
             outcome.value.add(fetched.value)
 
@@ -147,7 +153,11 @@ class _JobRun:
         with kept.catching():
             if not kept.failed:
                 listing = list_resources(self.engine.cleanup_phase(), self.keys.identity_labels(name))
-                self.outcome.value.kept = listing.require_complete()
+                if not any(
+                    each.id == containers.main.id and each.state != "removing" for each in listing.require_complete()
+                ):
+                    raise SandboxRemoved
+                self.outcome.value.kept = listing.resources
                 self.outcome.problems.append(f"Sandbox {name} is kept, stopped. sandbox_destroy removes it.")
         self.outcome.include_cleanup(kept)
         return not kept.failed

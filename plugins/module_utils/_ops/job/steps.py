@@ -16,6 +16,7 @@ from ..._model.outcome import Outcome
 from ..._model.sandbox import SandboxContainers
 from ..._text.display import quoted
 from ..common import lifecycle
+from ..common.inventory import noticing_removal
 from ..execute.diagnosis import quote_output
 from ..execute.run import ExecResult, run_command
 
@@ -54,7 +55,7 @@ def run_steps(
 
 def _run_step(engine: Engine, keys: LabelKeys, containers: SandboxContainers, step: Step) -> Outcome[ExecResult]:
     outcome = Outcome(ExecResult())
-    with outcome.catching(verified_by=PreconditionFailed):
+    with outcome.catching(verified_by=PreconditionFailed), noticing_removal(engine, containers.main):
         main = engine.inspect(containers.main.resource)
         if step.cut_network:
             lifecycle.cut_network(engine, main)

@@ -13,12 +13,13 @@ from ..._files.pack import Exclude, Packer
 from ..._model.errors import BadInput, PreconditionFailed, VerificationFailed
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import Container, PathInfo
+from ..._model.resources import Container, PathInfo, Resource
 from ..._model.workspace import WORKSPACE, absolute, means_contents
 from ..._text.display import quoted
-from ..common.inventory import predict_use, require_containers
+from ..common.inventory import noticing_removal, predict_use, require_containers
 from ..common.users import account
-from .paths import ResolvedPath, resolve
+from .paths import ResolvedPath, lstat, resolve
+from .route import HelperRoute, Route
 
 
 @dataclass
@@ -48,17 +49,15 @@ def copy(
             if predicted.value:
                 _destination(engine, predicted.value.main, dest)
             return outcome
-        outcome = copy_into(engine, keys, require_containers(engine, keys, name).main, src, dest, exclude)
-        if outcome.changed and outcome.failed:
+        outcome = copy_into(HelperRoute(engine, keys, require_containers(engine, keys, name).main), src, dest, exclude)
+        if outcome.changed and outcome.failed and not outcome.value.files and not outcome.sandbox_removed:
             outcome.problems.append("The copy did not finish, but a part of it may have arrived.")
     return outcome
 
 
-def copy_into(
-    engine: Engine, keys: LabelKeys, container: Container, src: str, dest: str, exclude: Exclude
-) -> Outcome[CopyResult]:
-    outcome = Outcome(CopyResult())
-    with outcome.catching(verified_by=PreconditionFailed):
+def copy_into(route: Route, src: str, dest: str, exclude: Exclude) -> Outcome[CopyResult]:
+    engine, container, outcome = route.engine, route.main, Outcome(CopyResult())
+    with outcome.catching(verified_by=PreconditionFailed), noticing_removal(engine, container):
         target = _destination(engine, container, dest)
         into = target.is_dir or os.path.isdir(src) or means_contents(dest)
         if into and target.exists and not target.is_dir:
@@ -67,13 +66,17 @@ def copy_into(
         parts = [*target.parts, os.path.basename(src)] if into and not contents else target.parts
         # The engine would make missing parents by itself, but they would be root's.
         new_directories = ["/".join(parts[:depth]) for depth in range(target.existing + 1, len(parts) + contents)]
-        owner = account(engine, container.resource, container.labels.get(keys.user) or container.user or "0:0")
+        owner = account(engine, container.resource, container.labels.get(route.keys.user) or container.user or "0:0")
         packer = Packer(owner.uid, owner.gid, exclude)
-        outcome.changed = True
-        chunks = packer.chunks(src, "/".join(parts), new_directories, contents=contents)
-        engine.put_archive(container.resource, target.mount.path, chunks)
-        _verify_arrival(engine.next_phase(), container, target.mount.path, packer)
-        outcome.value, outcome.verified = CopyResult(packer.files, packer.bytes), True
+
+        def send(through: Resource) -> None:
+            outcome.changed = True
+            chunks = packer.chunks(src, "/".join(parts), new_directories, contents=contents)
+            engine.put_archive(through, target.mount.path, chunks)
+            _verify_arrival(engine.next_phase(), container, target.mount.path, packer)
+            outcome.value = CopyResult(packer.files, packer.bytes)
+
+        outcome.include(route.run(target, send))
         if packer.left_out:
             outcome.warnings.append(
                 f"{len(packer.left_out)} special file(s) were not copied, such as {quoted(packer.left_out[0])}."
@@ -99,7 +102,7 @@ def _verify_arrival(engine: Engine, container: Container, mount: str, packer: Pa
         )
 
     def arrived(name: str) -> PathInfo:
-        info = engine.stat(container.resource, posixpath.join(mount, name))
+        info = lstat(engine, container.resource, posixpath.join(mount, name))
         if info is None:
             raise contradiction(name, "it is not there")
         return info

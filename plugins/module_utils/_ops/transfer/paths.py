@@ -25,6 +25,7 @@ class ResolvedPath(NamedTuple):
     parts: list[str]  # Below the mount.
     existing: int  # How many of the parts are there.
     is_dir: bool
+    info: PathInfo | None = None  # Unless it is missing, or the top of the mount.
 
     @property
     def path(self) -> str:
@@ -40,7 +41,7 @@ def resolve(engine: Engine, container: Container, path: str, links: int = 0) -> 
     path = absolute(path)
     mount = reachable_mount(container, path)
     parts = parts_below(path, mount.path)
-    is_dir = True
+    is_dir, info = True, None
     for depth in range(len(parts)):
         here = posixpath.join(mount.path, *parts[: depth + 1])
         if not is_dir:
@@ -60,7 +61,7 @@ def resolve(engine: Engine, container: Container, path: str, links: int = 0) -> 
                 raise PreconditionFailed(f"{quoted(here)} leads through too many links.")
             return resolve(engine, container, posixpath.join(target, *parts[depth + 1 :]), links + 1)
         is_dir = info.is_dir
-    return ResolvedPath(mount, parts, len(parts), is_dir)
+    return ResolvedPath(mount, parts, len(parts), is_dir, info)
 
 
 def lstat(engine: Engine, container: Resource, path: str) -> PathInfo | None:

@@ -1,0 +1,41 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Notices that a running sandbox changed its files while they were being fetched."""
+
+from __future__ import annotations
+
+import io
+import os
+
+from ..._engine.engine import Engine
+from ..._files.archive import Archive
+from ..._model.errors import SandboxError
+from ..._model.resources import Resource
+from ..._text.display import quoted
+from .paths import ResolvedPath
+
+_ADVICE = "Fetch when nothing writes there, or stop the sandbox first."
+
+
+def changed_during_fetch(path: str, how: str) -> SandboxError:
+    return SandboxError(f"{quoted(path)} changed while it was being fetched: {how}. {_ADVICE}")
+
+
+def file_warnings(engine: Engine, container: Resource, source: ResolvedPath) -> list[str]:
+    """For a single file. That it has grown need not be a fault, as with a log."""
+    if source.is_dir or engine.stat(container, source.path) == source.info:
+        return []
+    return [f"{quoted(source.path)} changed while it was being fetched, so the copy may be only a part. {_ADVICE}"]
+
+
+def require_whole_walk(engine: Engine, container: Resource, source: ResolvedPath, last: str) -> None:
+    """Podman ends an archive where a file has vanished. A second walk shows if anything comes after `last`."""
+
+    def order(name: str) -> list[bytes]:
+        return os.fsencode(name).split(b"/")
+
+    def first_missed(stream: io.BufferedReader) -> str | None:
+        return next((member.name for member in Archive(stream) if order(member.name) > order(last)), None)
+
+    if missed := engine.get_archive(container, source.path, first_missed):
+        raise changed_during_fetch(source.path, f"the engine's archive ended before {quoted(missed)}")
