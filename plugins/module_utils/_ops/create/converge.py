@@ -154,7 +154,6 @@ class Convergence:
         self._refuse_unless_new([volume])
         return volume.name
 
-
     def _start(self, containers: SandboxContainers) -> SandboxContainers:
         main, spec = containers.main, self._spec
         roles = {each.role for each in spec.containers}

@@ -12,7 +12,7 @@ from ..._model import lease
 from ..._model.errors import Refused
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import CONTAINER, NETWORK, VOLUME, Container, Resource
+from ..._model.resources import CONTAINER, NETWORK, VOLUME, Resource
 from ..._model.sandbox import Sandbox, group_by_sandbox
 from ..._model.units import format_timestamp
 from ..common.anonymous_volumes import anonymous_volumes, as_volumes

@@ -13,8 +13,8 @@ from ..._model.workspace import REPO, parts_below
 from ..._text.display import quoted
 from ..common.inventory import noticing_removal
 from ..transfer.fetch import fetch_from
-from ..transfer.route import Route
 from ..transfer.paths import resolve
+from ..transfer.route import Route
 
 
 class Artifact(NamedTuple):

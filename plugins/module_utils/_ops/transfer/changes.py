@@ -10,7 +10,7 @@ import os
 from ..._engine.engine import Engine
 from ..._files.archive import Archive
 from ..._model.errors import SandboxError
-from ..._model.resources import Resource
+from ..._model.resources import Container, Resource
 from ..._text.display import quoted
 from .paths import ResolvedPath
 
@@ -21,14 +21,19 @@ def changed_during_fetch(path: str, how: str) -> SandboxError:
     return SandboxError(f"{quoted(path)} changed while it was being fetched: {how}. {_ADVICE}")
 
 
-def file_warnings(engine: Engine, container: Resource, source: ResolvedPath) -> list[str]:
-    """For a single file. That it has grown need not be a fault, as with a log."""
-    if source.is_dir or engine.stat(container, source.path) == source.info:
+def look_for_changes(engine: Engine, container: Container, source: ResolvedPath, last: str) -> list[str]:
+    """After an archive that ended well, at the entry `last`. Returns warnings."""
+    if source.is_dir and not engine.traits.archive_skips_vanished_files:
+        # The inspect also fails if the whole sandbox was removed meanwhile.
+        if engine.inspect(container.resource).alive or container.alive:
+            _require_whole_walk(engine, container.resource, source, last)
+    if source.is_dir or not container.alive or engine.stat(container.resource, source.path) == source.info:
         return []
+    # That a file has grown need not be a fault, as with a log.
     return [f"{quoted(source.path)} changed while it was being fetched, so the copy may be only a part. {_ADVICE}"]
 
 
-def require_whole_walk(engine: Engine, container: Resource, source: ResolvedPath, last: str) -> None:
+def _require_whole_walk(engine: Engine, container: Resource, source: ResolvedPath, last: str) -> None:
     """Podman ends an archive where a file has vanished. A second walk shows if anything comes after `last`."""
 
     def order(name: str) -> list[bytes]:

@@ -8,22 +8,25 @@ import io
 import os
 import posixpath
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 
 from ..._engine.engine import Engine
-from ..._files.archive import Archive
+from ..._files.archive import Archive, BrokenArchive
 from ..._files.links import drop_escaping_links
 from ..._files.staging import Staging, missing_directories
 from ..._files.unpack import FetchLimits, FetchResult, Unpacker
 from ..._model.errors import BadInput, PreconditionFailed, SandboxError
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import Container
+from ..._model.resources import Resource
 from ..._model.workspace import absolute, means_contents
 from ..._text.display import quoted
-from ..common.inventory import predict_use, require_containers
+from ..common.inventory import noticing_removal, predict_use, require_containers
 from ..common.watchdog import watchdog
+from .changes import changed_during_fetch, look_for_changes
 from .paths import ResolvedPath, resolve
+from .route import HelperRoute, Route
 
 
 def fetch(
@@ -39,10 +42,11 @@ def fetch(
             outcome.include(predict_use(engine, keys, name))
             return outcome
         container = require_containers(engine, keys, name).main
-        source = resolve(engine, container, src)
+        with noticing_removal(engine, container):
+            source = resolve(engine, container, src)
         if not source.exists:
             raise PreconditionFailed(f"src {quoted(absolute(src))} does not exist in sandbox {name}.")
-        outcome = fetch_from(engine, container, source, *_destination(src, source, dest), limits)
+        outcome = fetch_from(HelperRoute(engine, keys, container), source, *_destination(src, source, dest), limits)
         outcome.warnings += outcome.value.warnings()
     return outcome
 
@@ -65,11 +69,13 @@ def _destination(src: str, source: ResolvedPath, dest: str) -> tuple[str, list[s
 
 
 def fetch_from(
-    engine: Engine, container: Container, source: ResolvedPath, dest: str, place: Sequence[str], limits: FetchLimits
+    route: Route, source: ResolvedPath, dest: str, place: Sequence[str], limits: FetchLimits
 ) -> Outcome[FetchResult]:
-    """Merges `source` into the directory `dest`, at the path `place`. It raises unless all of it arrives."""
-    staging, fetched = Staging(dest), FetchResult()
+    """Merges `source` into the directory `dest`, at the path `place`. Unless all of it arrives, none does."""
+    engine, outcome, fetched = route.engine, Outcome(FetchResult()), FetchResult()
     check = partial(engine.check, "get-archive", source.path)
+    staging = Staging(dest, check)
+    unpacker = Unpacker(staging.tree, posixpath.basename(source.path), source.is_dir, place, limits, fetched)
 
     def on_host(error: OSError) -> SandboxError:
         paths = [str(path) for path in (error.filename, error.filename2) if str(path).startswith(staging.dest)]
@@ -77,23 +83,35 @@ def fetch_from(
         return SandboxError(f"{quoted(culprit)} cannot be written: {error.strerror}.")
 
     def read(stream: io.BufferedReader) -> None:
-        unpacker = Unpacker(staging.tree, posixpath.basename(source.path), source.is_dir, place, limits, fetched)
         try:
             unpacker.unpack(Archive(stream), check)
         except OSError as error:
             raise on_host(error) from error
+        except BrokenArchive as error:
+            if not (route.main.alive and unpacker.last):
+                raise
+            # An engine announces a file's size, and gives up when the file then proves shorter.
+            culprit = posixpath.join(posixpath.dirname(source.path), unpacker.last)
+            raise changed_during_fetch(culprit, "the engine's archive broke off there") from error
+
+    def download(through: Resource) -> None:
+        engine.get_archive(through, source.path, read)
+        outcome.warnings += look_for_changes(engine, route.main, source, unpacker.last)
 
     try:
-        with watchdog(engine, staging.close):
+        with closing(staging.lock), watchdog(engine, staging.close, staging.lock.descriptors):
             try:
                 staging.open()
-                engine.get_archive(container.resource, source.path, read)
+                outcome.include(route.run(source, download))
+                if outcome.failed:
+                    return outcome
+                staging.lock.acquire()
                 drop_escaping_links(staging.tree, staging.dest, fetched, check)
                 staging.merge(check)
             finally:
                 staging.close()
     except OSError as error:
         raise on_host(error) from error
-    outcome = Outcome(fetched, changed=staging.changed, verified=True)
-    outcome.warnings = [f"A directory has replaced {quoted(path)}." for path in staging.displaced[:25]]
+    outcome.value, outcome.changed = fetched, staging.changed
+    outcome.warnings += [f"A directory has replaced {quoted(path)}." for path in staging.displaced[:25]]
     return outcome

@@ -60,6 +60,8 @@ class HelperRoute(Route):
             outcome.include_cleanup(rollback.run(self.engine.api_timeout))
         outcome.changed = bool(outcome.remaining)
         outcome.verified &= transferred
+        with outcome.catching():
+            self.engine.raise_if_cancelled()  # It may have come during the removal.
         return outcome
 
     def _create_helper(self, rollback: Rollback, name: str) -> Resource:
