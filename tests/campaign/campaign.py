@@ -4,6 +4,9 @@ import json
 import re
 import time
 from collections import Counter
+from contextlib import suppress
+
+import docker
 
 from tests.support import proxy as faults
 from tests.support.machine import wait_for
@@ -21,19 +24,64 @@ FAULTS = {
     "malformed": faults.garble,
     "did nothing": faults.lie,
     "cancelled": Exchange.forward,
+    "slow and cancelled": None,  # The task is cancelled, and the engine hears of the call only seconds later.
 }
 WAITS = {"api_timeout": 3, "timeout": 8}  # For the faults that only a deadline ends.
 HUNG = 50  # Well over what those deadlines add up to, and under the default api_timeout.
 
 
+class CallLog:
+    """Each call as (its shape, how many of that shape came before), which is the same in every run."""
+
+    def __init__(self, lab):
+        self.calls = []
+        self._lab = lab
+        self._seen = Counter()
+
+    def note(self, exchange):
+        shape = re.sub(r"[0-9a-f]{64}|_[0-9a-f]{8}\b", "ID", exchange.call.partition("?")[0])
+        call = shape, self._seen[shape]
+        self._seen[shape] += 1
+        self.calls.append(call)
+        if "label" in exchange.call:  # So that only the client's own check protects the bystanders.
+            exchange.target = re.sub(r"filters=[^&]*", "", exchange.target)
+        if shape.endswith("/logs"):  # So that how often it is asked does not depend on timing.
+            wait_for(lambda: self._keeper_is_settled(exchange.call.split("/")[2]), "the keeper")
+        return call
+
+    def _keeper_is_settled(self, container):
+        with suppress(docker.errors.APIError):
+            return self._lab.state(container) != "running" or b"ready" in self._lab.client.logs(container)
+        return True
+
+
 class Campaign:
-    def __init__(self, scenario, socket):
-        self.scenario = scenario
-        self.lab = lab = scenario.lab
+    """Sandbox `box` stands among objects that no run may touch."""
+
+    def __init__(self, lab, socket):
+        self.lab = lab
         self.socket = socket
         lab.container("outsider", {f"{lab.prefix}.id": "box"}, volume=lab.volume("outsider-vol", {lab.prefix: "0"}))
         lab.network("outsider-net", {f"{lab.prefix}.id": "box"})
         self.outsiders = self._states()
+
+    def add_bystander(self):
+        self.lab.sandbox("other", expires_in=3600, start=False)
+        return self._states()
+
+    def check_bystanders_and_prune(self, bystanders, objects):
+        assert bystanders.items() <= self._states(objects).items(), "a bystander changed"
+        self.lab.ok("prune")
+        assert self._states() == self.outsiders, "a healthy prune did not leave exactly the outsiders"
+
+    def _states(self, objects=None):
+        return {key: (entry.get("Id"), entry.get("State")) for key, entry in (objects or self.lab.objects()).items()}
+
+
+class Faults(Campaign):
+    def __init__(self, scenario, socket):
+        super().__init__(scenario.lab, socket)
+        self.scenario = scenario
 
     def attack_calls(self, fault, sample=slice(None)):
         """Returns the number of runs with a fault. `sample` picks from the healthy run's calls."""
@@ -46,24 +94,17 @@ class Campaign:
         return len(calls)
 
     def _run(self, target=None, fault=None):
-        """Returns the calls made, each as (its shape, how many of that shape came before), and the result."""
-        lab, interrupt, seen, calls = self.lab, Interrupt(), Counter(), []
+        """Returns the calls made, and the result."""
+        lab, interrupt, log = self.lab, Interrupt(), CallLog(self.lab)
+        calls, slow = log.calls, faults.Slow(interrupt)
 
         def intercept(exchange):
-            shape = re.sub(r"[0-9a-f]{64}|_[0-9a-f]{8}\b", "ID", exchange.call.partition("?")[0])
-            call = shape, seen[shape]
-            seen[shape] += 1
-            calls.append(call)
-            if "label" in exchange.call:  # So that only the client's own check protects the bystanders.
-                exchange.target = re.sub(r"filters=[^&]*", "", exchange.target)
-            if shape.endswith("/logs"):  # So that how often it is asked does not depend on timing.
-                wait_for(lambda: self._keeper_is_settled(exchange.call.split("/")[2]), "the keeper")
-            if call == target and fault == "cancelled":
+            is_target = log.note(exchange) == target
+            if is_target and fault == "cancelled":
                 interrupt()
-            (FAULTS[fault] if call == target else Exchange.forward)(exchange)
+            (FAULTS[fault] or slow if is_target else Exchange.forward)(exchange)
 
-        lab.sandbox("other", expires_in=3600, start=False)
-        bystanders = self._states()
+        bystanders = self.add_bystander()
         params = {**(WAITS if fault in ("hang", "drip") else {}), **self.scenario.prepare()}
         lab.objects()  # It notes the anonymous volumes while they can still be traced.
         with Proxy(self.socket, lab.engine.socket) as proxy:
@@ -71,9 +112,13 @@ class Campaign:
             began = time.monotonic()
             result = lab.run(self.scenario.module, interrupt=interrupt, docker_host=proxy.url, **params)
             took = time.monotonic() - began
+            was_slow = fault == "slow and cancelled" and target in calls
+            assert not was_slow or slow.landed.wait(HUNG)
         self.socket.unlink()
         try:
-            if fault == "cancelled" and target in calls[:-3]:  # The last three can be the closing look.
+            if was_slow and not self.scenario.may_stop_removing:
+                assert not result["remaining"], "a slow call was not waited for"
+            if "cancelled" in (fault or "") and target in calls[:-3]:  # The last three can be the closing look.
                 assert result["cancelled"] or result.get("timed_out"), "the cancellation was ignored"
             self._check(result, took, bystanders)
         except AssertionError as error:
@@ -84,23 +129,15 @@ class Campaign:
         objects = self.lab.objects()
         box = {key: entry for key, entry in objects.items() if key not in bystanders}
         assert took < HUNG, "it outlasted its deadlines"
-        assert _well_formed(result), "the report is malformed"
+        assert well_formed(result), "the report is malformed"
         assert result["failed"] or self.scenario.promised(result, box), "a false ok"
         untold = set(self.scenario.owed(result, box)) - {each["name"] for each in result["remaining"]}
         assert not (untold and result["verified"]), f"a leftover is not reported: {untold}"
-        assert bystanders.items() <= self._states(objects).items(), "a bystander changed"
-        self.lab.ok("prune")
-        assert self._states() == self.outsiders, "a healthy prune did not leave exactly the outsiders"
+        self.check_bystanders_and_prune(bystanders, objects)
         assert not self.scenario.command.pids(), "the command survived the prune"
 
-    def _states(self, objects=None):
-        return {key: (entry.get("Id"), entry.get("State")) for key, entry in (objects or self.lab.objects()).items()}
 
-    def _keeper_is_settled(self, container):
-        return self.lab.state(container) != "running" or b"ready" in self.lab.client.logs(container)
-
-
-def _well_formed(result):
+def well_formed(result):
     failures = result["failures"]
     return (
         all(isinstance(result[key], bool) for key in ("changed", "verified", "cancelled"))

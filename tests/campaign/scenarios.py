@@ -10,6 +10,7 @@ from tests.support.trees import contents, plant
 class Scenario:
     module = None
     succeeds = True  # Whether the healthy run is ok.
+    may_stop_removing = False  # Whether a cancellation may leave what was there before, and report it.
 
     def __init__(self, lab, place, request):
         self.lab = lab
@@ -26,7 +27,7 @@ class Scenario:
 
     def owed(self, result, box):
         """The names of what should have been removed or stopped, and was not."""
-        return []
+        return [name for name in all_names(box) if name.endswith("_transfer")]
 
 
 def read(lab, box, path):
@@ -78,6 +79,7 @@ class ExecThatHangs(Exec):
 
 class Destroy(Scenario):
     module = "destroy"
+    may_stop_removing = True
 
     def prepare(self):
         self.lab.sandbox(network=True, volumes=["/data"], start=False)
@@ -118,6 +120,7 @@ class Create(Scenario):
 
 class Recreate(Scenario):
     module = "create"
+    may_stop_removing = True
 
     def prepare(self):
         self.lab.sandbox(start=False)
@@ -133,6 +136,21 @@ class Recreate(Scenario):
     def owed(self, result, box):
         assert read(self.lab, box, "f") == "kept", "the workspace was lost"
         return [name for name in all_names(box) if result["failed"] and name == f"{self.lab.prefix}_box"]
+
+
+class Wake(Scenario):
+    module = "create"
+
+    def prepare(self):
+        (container,) = self.lab.create(pull="never")["sandbox"]["containers"]
+        self.lab.client.stop(container["id"], timeout=0)
+        return {"name": "box", "image": self.lab.image, "pull": "never"}
+
+    def promised(self, result, box):
+        return [each["State"] for each in containers(box)] == ["running"]
+
+    def owed(self, result, box):
+        return [each["Names"][0][1:] for each in containers(box) if result["failed"] and each["State"] == "running"]
 
 
 class Info(Scenario):
@@ -173,10 +191,11 @@ class Fetch(Scenario):
 
     def owed(self, result, box):
         assert not result["failed"] or contents(self.place) == {"a": "old"}, "a failed fetch changed dest"
-        return []
+        return super().owed(result, box)
 
 
 class Run(Destroy):
+    may_stop_removing = False
     module = "run"
 
     def prepare(self):
@@ -190,7 +209,7 @@ class Run(Destroy):
         return not box and contents(self.place / "dest") == {"out": "carried0\n"}
 
 
-class RunThatHangs(Destroy):
+class RunThatHangs(Run):
     module = "run"
     succeeds = False
 
@@ -201,4 +220,4 @@ class RunThatHangs(Destroy):
         return False
 
 
-SCENARIOS = [Exec, ExecThatHangs, Destroy, Prune, Create, Recreate, Info, Copy, Fetch, Run, RunThatHangs]
+SCENARIOS = [Exec, ExecThatHangs, Destroy, Prune, Create, Recreate, Wake, Info, Copy, Fetch, Run, RunThatHangs]

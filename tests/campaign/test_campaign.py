@@ -10,7 +10,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.job import 
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown import sweep
 from tests.support.modules import MODULES
 
-from .campaign import FAULTS, WAITS, Campaign
+from .campaign import FAULTS, WAITS, Faults
 from .scenarios import SCENARIOS, Destroy, ExecThatHangs
 
 pytestmark = [pytest.mark.root, pytest.mark.timeout(1200)]
@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.root, pytest.mark.timeout(1200)]
 
 @pytest.fixture
 def campaign(lab, tmp_path, sockets, request):
-    return lambda scenario: Campaign(scenario(lab, tmp_path, request), sockets / "proxy.sock")
+    return lambda scenario: Faults(scenario(lab, tmp_path, request), sockets / "proxy.sock")
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS[::-1], ids=lambda scenario: scenario.__name__)

@@ -317,12 +317,12 @@ def test_info_lists_every_kind_of_sandbox(lab):
 @pytest.mark.parametrize("call", [r"GET /volumes(\?|$)", r"GET /containers/\w+/json"])
 @pytest.mark.parametrize("status", [404, 500])
 def test_info_fails_rather_than_guess(lab, proxy, call, status):
-    lab.sandbox(start=False)
+    lab.sandbox(start=False, volumes=["/data"])  # Only an inspect tells whose an anonymous volume is.
     proxy.on(call, faults.refuse(status))
     assert lab.fails("info")["sandboxes"] is None
 
 
 def test_a_container_that_vanishes_while_info_reads_it_is_simply_gone(lab, proxy):
-    container = lab.container("box", lab.labels("box"), start=False)
-    proxy.on(r"GET /containers/\w+/json", faults.before(lambda: lab.client.remove_container(container)))
+    container = lab.container("box", lab.labels("box"), start=False, volumes=["/data"])
+    proxy.on(r"GET /containers/\w+/json", faults.before(lambda: lab.client.remove_container(container, v=True)))
     assert lab.ok("info")["sandboxes"] == []

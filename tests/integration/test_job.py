@@ -56,7 +56,7 @@ def test_a_sandbox_that_vanishes_is_not_taken_for_a_missing_optional_artifact(la
         "POST /containers/.*/stop", faults.before(lambda: lab.client.remove_container(f"{lab.prefix}_box", force=True))
     )
     params = lab.job(MAKE, name="box", artifacts=[{"path": "out", "optional": True}], dest=str(tmp_path))
-    assert (lab.fails("run", "inspect-container", **params)["rc"], lab.left()) == (0, [])
+    assert (lab.fails("run", "was removed", **params)["rc"], lab.left()) == (0, [])
 
 
 def test_secrets_that_a_step_prints_are_returned_but_masked_in_the_message(lab):

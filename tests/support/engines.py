@@ -73,6 +73,26 @@ class PrivateEngine(Engine):
                     with suppress(OSError):
                         os.rmdir(group)
 
+    @contextmanager
+    def before_runc(self, script):
+        """Runs shell lines before every call of the runtime, with its arguments. They can exit in its place.
+
+        It yields the options with which a sandbox gets that runtime.
+        """
+        hook = self.directory / "before-runc"
+        hook.write_text(script)
+        try:
+            yield {} if self.podman else {"runtime": "hooked"}
+        finally:
+            hook.write_text("")
+
+    def _hooked_runc(self, runc):
+        (self.directory / "before-runc").touch()
+        wrapper = self.directory / "runc"
+        wrapper.write_text(f'#!/bin/sh\n. {self.directory}/before-runc\nexec "{runc}" "$@"\n')
+        wrapper.chmod(0o755)
+        return str(wrapper)
+
     def inside(self, *argv):
         return self._namespaces.inside(*argv)
 
@@ -126,12 +146,14 @@ class Docker(PrivateEngine):
             "exec-opts": ["native.cgroupdriver=cgroupfs"],
             "hosts": [self.url],
             "shutdown-timeout": 1,
+            "runtimes": {"hooked": {"path": self._hooked_runc("runc")}},
             **more,
         }
         if not sh(*self._dockerd(), "--version").startswith("Docker version 20."):
             del config["deprecated-key-path"]
         if runsc := self._runsc():
-            config["runtimes"] = {"runsc": {"path": runsc, "runtimeArgs": ["--network=none"]}}
+            config["runtimes"]["runsc"] = {"path": runsc, "runtimeArgs": ["--network=none"]}
+            config["runtimes"]["runsc-in-name-only"] = config["runtimes"]["hooked"]
         (self.directory / "daemon.json").write_text(json.dumps(config))
         return [*self._dockerd(), "--config-file", self.directory / "daemon.json"], {}
 
@@ -181,16 +203,6 @@ class DockerOverTls(Docker):
 class Podman(PrivateEngine):
     podman = True
 
-    @contextmanager
-    def before_runc(self, script):
-        """Runs shell lines before every call of the runtime, with its arguments. They can exit in its place."""
-        hook = self.directory / "before-runc"
-        hook.write_text(script)
-        try:
-            yield
-        finally:
-            hook.write_text("")
-
     def _program(self, name):
         return shutil.which(name)
 
@@ -200,14 +212,12 @@ class Podman(PrivateEngine):
 
     def _command(self):
         here = self.directory
-        (here / "before-runc").touch()
-        (here / "runc").write_text(f'#!/bin/sh\n. {here}/before-runc\nexec "{self._program("runc")}" "$@"\n')
-        (here / "runc").chmod(0o755)
+        runc = self._hooked_runc(self._program("runc"))
         (here / "containers.conf").write_text(
             "[containers]\ndefault_ulimits=[]\nlog_driver='k8s-file'\ninit_path='/usr/bin/catatonit'\n"
             f"[network]\nnetwork_config_dir='{here}/networks'\n"
             f"[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n{self._helpers()}"
-            f"[engine.runtimes]\nrunc=['{here}/runc']\n"
+            f"[engine.runtimes]\nrunc=['{runc}']\n"
         )
         # conda-forge's build ignores CONTAINERS_REGISTRIES_CONF, but reads the drop-ins under HOME.
         registries = here / ".config/containers/registries.conf.d/test.conf"

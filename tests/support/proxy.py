@@ -8,6 +8,7 @@ import re
 import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -24,7 +25,7 @@ class Exchange:
         self.headers = list(iter(lambda: self._reader.readline().rstrip(b"\r\n"), b""))
         self.call = f"{self.method} {unquote(re.sub(r'^/v[0-9.]+', '', self.target))}"
 
-    def forward(self, take=None):
+    def forward(self, take=None, before_body=None):
         """Lets the engine act. `take` gets each piece of its reply, and returns true to hang up."""
         headers = self.headers
         if not any(header.lower().startswith(b"upgrade:") for header in headers):
@@ -32,6 +33,8 @@ class Exchange:
         with socket.socket(socket.AF_UNIX) as engine:
             engine.connect(self.proxy.upstream)
             engine.sendall(b"\r\n".join([f"{self.method} {self.target} HTTP/1.1".encode(), *headers, b"", b""]))
+            if before_body:
+                before_body()
             threading.Thread(target=self._pass_input, args=(engine,), daemon=True).start()
             try:
                 while (data := engine.recv(1 << 18)) and not (take or self.client.sendall)(data):
@@ -132,6 +135,44 @@ def before(action, fault=Exchange.forward):
         fault(exchange)
 
     return both
+
+
+def midway(action):
+    """Acts while the engine is at work on a transfer, and so holds whatever it locks. Any other call waits for it."""
+
+    def fault(exchange):
+        pending = [action]
+
+        def take(data):
+            while pending:
+                pending.pop()()
+            exchange.client.sendall(data)
+
+        if re.match(r"GET .*/archive", exchange.call):
+            exchange.forward(take)
+        elif re.match(r"PUT .*/archive", exchange.call):
+            exchange.forward(before_body=action)
+        else:
+            before(action)(exchange)
+
+    return fault
+
+
+class Slow:
+    """Lets the engine hear of the call late, after `action`. `landed` is set when it has acted."""
+
+    def __init__(self, action, seconds=3):
+        self._action = action
+        self._seconds = seconds
+        self.landed = threading.Event()
+
+    def __call__(self, exchange):
+        try:
+            self._action()
+            time.sleep(self._seconds)
+            exchange.forward()
+        finally:
+            self.landed.set()
 
 
 @dataclass

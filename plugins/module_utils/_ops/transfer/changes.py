@@ -23,10 +23,10 @@ def changed_during_fetch(path: str, how: str) -> SandboxError:
 
 def look_for_changes(engine: Engine, container: Container, source: ResolvedPath, last: str) -> list[str]:
     """After an archive that ended well, at the entry `last`. Returns warnings."""
-    if source.is_dir and not engine.traits.archive_skips_vanished_files:
-        # The inspect also fails if the whole sandbox was removed meanwhile.
-        if engine.inspect(container.resource).alive or container.alive:
-            _require_whole_walk(engine, container.resource, source, last)
+    may_end_early = source.is_dir and not engine.traits.archive_skips_vanished_files
+    # The inspect also fails if the whole sandbox was removed meanwhile.
+    if may_end_early and (engine.inspect(container.resource).alive or container.alive):
+        _require_whole_walk(engine, container.resource, source, last)
     if source.is_dir or not container.alive or engine.stat(container.resource, source.path) == source.info:
         return []
     # That a file has grown need not be a fault, as with a log.
