@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Changes dest all at once or not at all: files are staged inside it, then merged in by renames that can be undone."""
+"""Changes dest all at once or not at all: files are staged, then merged in by renames that can be undone."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from .._model.errors import BadInput, SandboxError
 from .._text.display import quoted
+from .tree_lock import TreeLock
 
 
 def missing_directories(directory: str) -> list[str]:
@@ -31,40 +32,49 @@ def missing_directories(directory: str) -> list[str]:
 
 
 class Staging:
-    """All that `close` needs is on disk, so the watchdog can call it after the module has been killed."""
+    """All that `close` needs is on disk, so the watchdog can call it after the module has been killed.
 
-    def __init__(self, dest: str) -> None:
+    Other fetches may share dest. Only a merge makes anything that they can see, even the missing parts of dest, and
+    `lock` is held until that merge is whole or undone. So no fetch builds on what another then takes back.
+    """
+
+    def __init__(self, dest: str, check: Callable[[], None]) -> None:
         self.dest = os.path.realpath(dest)
         self.changed = False
         self.displaced: list[str] = []  # Files and links that have given way to a directory.
-        self._missing = missing_directories(self.dest)
-        self._nearest = os.path.dirname(self._missing[-1]) if self._missing else self.dest
-        self._times = _times(self._nearest)
-        self._home = f"{self.dest}/.sandbox-fetch-{os.urandom(6).hex()}"
+        self.lock = TreeLock(self.dest, check)
+        self._root = self.lock.root.rstrip("/")
+        self._home = f"{self._root}/.sandbox-fetch-{os.urandom(6).hex()}"
         self._journal = f"{self._home}/journal"  # One line a move, written ahead. It exists until the merge is whole.
         self._moves = 0
-        self.tree = f"{self._home}/new"
+        self._staged = f"{self._home}/new"  # What is to be merged into the root.
+        self.tree = self._staged + self.dest.removeprefix(self._root).rstrip("/")  # What is to be merged into dest.
 
     def owns(self, path: str) -> bool:
         return path.startswith(self._home)
 
     def open(self) -> None:
-        os.makedirs(self.dest, exist_ok=True)
-        os.mkdir(self._home, 0o700)
-        os.mkdir(self.tree)
+        missing_directories(self.dest)
+        with _times_kept(self.lock.root):
+            os.mkdir(self._home, 0o700)
+        os.makedirs(self.tree)
 
     def merge(self, check: Callable[[], None]) -> None:
+        """The caller has acquired `lock`, before it looked at what is in dest."""
+        if os.path.realpath(self.dest) != self.dest:
+            raise SandboxError(f"A part of {quoted(self.dest)} became a link during the fetch.")
+        missing_directories(self.dest)  # Or a file that has taken the place of dest would be replaced.
         with open(self._journal, "w", buffering=1) as journal:
             self._merge("", journal, check)
         os.unlink(self._journal)
-        self.changed = bool(self._moves or self._missing)
+        self.changed = bool(self._moves)
 
     def _merge(self, directory: str, journal: TextIO, check: Callable[[], None]) -> None:
-        times = _times(self.dest + directory)
-        for name in sorted(os.listdir(self.tree + directory)):
+        times = _times(f"{self._root}{directory}/")
+        for name in sorted(os.listdir(self._staged + directory)):
             check()
             path = f"{directory}/{name}"
-            source, target = self.tree + path, self.dest + path
+            source, target = self._staged + path, self._root + path
             new = os.lstat(source)
             old = os.lstat(target) if os.path.lexists(target) else None
             if old and stat.S_ISDIR(old.st_mode) and stat.S_ISDIR(new.st_mode):
@@ -84,24 +94,23 @@ class Staging:
         """Undoes a merge that is not whole. If that fails, the displaced files are left where they are."""
         if os.path.exists(self._journal):
             self._undo()
+        self.lock.release()
         if os.path.lexists(self._home):
-            shutil.rmtree(self._home)
-        if not self.changed:
-            for directory in self._missing:
-                with suppress(OSError):  # It was never made, or someone has put something there meanwhile.
-                    os.rmdir(directory)
-            _restore(self._nearest, self._times)
+            for name in os.listdir(self._home):
+                (shutil.rmtree if name == "new" else os.unlink)(f"{self._home}/{name}")
+            with _times_kept(self.lock.root):
+                os.rmdir(self._home)
 
     def _undo(self) -> None:
         with open(self._journal) as journal:
             for number, line in enumerate(journal):  # No move is inside another, so the order is free.
                 if line.endswith("\n"):
                     path, times = json.loads(line)
-                    if not os.path.lexists(self.tree + path):
-                        os.rename(self.dest + path, self.tree + path)
+                    if not os.path.lexists(self._staged + path):
+                        os.rename(self._root + path, self._staged + path)
                     if os.path.lexists(f"{self._home}/{number}"):
-                        os.rename(f"{self._home}/{number}", self.dest + path)
-                    _restore(os.path.dirname(self.dest + path), times)
+                        os.rename(f"{self._home}/{number}", self._root + path)
+                    _restore(os.path.dirname(self._root + path), times)
         os.unlink(self._journal)
 
 
@@ -113,6 +122,14 @@ def _same(source: str, new: os.stat_result, target: str, old: os.stat_result) ->
         return os.readlink(source) == os.readlink(target)
     alike = new.st_size == old.st_size and abs(new.st_mtime - old.st_mtime) < 1 and new.st_nlink <= old.st_nlink
     return alike and filecmp.cmp(source, target, shallow=False)
+
+
+@contextmanager
+def _times_kept(directory: str) -> Iterator[None]:
+    """Only for a single step: times that were read any earlier would hide what others have done since."""
+    times = _times(directory)
+    yield
+    _restore(directory, times)
 
 
 def _times(path: str) -> tuple[int, int]:
