@@ -8,7 +8,7 @@ import gc
 import os
 import socket
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from ..._engine.runner import Runner
@@ -18,7 +18,7 @@ HOST_WORK_SECONDS = 30  # The allowance for work on the host, which no deadline 
 
 
 @contextmanager
-def watchdog(runner: Runner, rescue: Callable[[], object]) -> Iterator[None]:
+def watchdog(runner: Runner, rescue: Callable[[], object], keep_open: Collection[int] = ()) -> Iterator[None]:
     """Runs `rescue`, which must be bounded, if the block raises, or if the module dies or freezes in it.
 
     A module counts as frozen once it is well past the deadline that it last worked under.
@@ -29,7 +29,7 @@ def watchdog(runner: Runner, rescue: Callable[[], object]) -> Iterator[None]:
             pid = _fork()
             if pid == 0:
                 try:
-                    _watch(theirs, runner, rescue)
+                    _watch(theirs, runner, rescue, keep_open)
                 finally:
                     os._exit(0)
         try:
@@ -54,7 +54,7 @@ def _fork() -> int:
             raise SandboxError(f"The watchdog could not be started, so nothing was run: {error.strerror}.") from error
 
 
-def _watch(line: socket.socket, runner: Runner, rescue: Callable[[], object]) -> None:
+def _watch(line: socket.socket, runner: Runner, rescue: Callable[[], object], keep_open: Collection[int]) -> None:
     os.setsid()  # Ansible ends an async task by killing its process group.
     gc.freeze()  # Or an inherited object could close its descriptor again, when the number has been reused.
     null = os.open(os.devnull, os.O_RDWR)
@@ -62,7 +62,7 @@ def _watch(line: socket.socket, runner: Runner, rescue: Callable[[], object]) ->
         with suppress(OSError):
             if fd < 3:
                 os.dup2(null, fd)
-            elif fd not in (null, line.fileno()):
+            elif fd not in (null, line.fileno(), *keep_open):
                 os.close(fd)
     line.settimeout(1)
     line.send(b"\0")

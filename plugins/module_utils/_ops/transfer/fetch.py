@@ -8,6 +8,7 @@ import io
 import os
 import posixpath
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 
 from ..._engine.engine import Engine
@@ -68,8 +69,8 @@ def fetch_from(
     engine: Engine, container: Container, source: ResolvedPath, dest: str, place: Sequence[str], limits: FetchLimits
 ) -> Outcome[FetchResult]:
     """Merges `source` into the directory `dest`, at the path `place`. It raises unless all of it arrives."""
-    staging, fetched = Staging(dest), FetchResult()
     check = partial(engine.check, "get-archive", source.path)
+    staging, fetched = Staging(dest, check), FetchResult()
 
     def on_host(error: OSError) -> SandboxError:
         paths = [str(path) for path in (error.filename, error.filename2) if str(path).startswith(staging.dest)]
@@ -84,10 +85,11 @@ def fetch_from(
             raise on_host(error) from error
 
     try:
-        with watchdog(engine, staging.close):
+        with closing(staging.lock), watchdog(engine, staging.close, staging.lock.descriptors):
             try:
                 staging.open()
                 engine.get_archive(container.resource, source.path, read)
+                staging.lock.acquire()
                 drop_escaping_links(staging.tree, staging.dest, fetched, check)
                 staging.merge(check)
             finally:
