@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from .._model.errors import EngineError, TimedOut
 from .._model.message import MOST_LISTED
 from .._model.outcome import Outcome
 from .._model.resources import Resource
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_result(outcome: Outcome[Any]) -> dict[str, Any]:
@@ -26,6 +29,15 @@ def as_result(outcome: Outcome[Any]) -> dict[str, Any]:
     }
 
 
+def valid_utf8(value: Any) -> Any:
+    """The controller drops a whole result for one byte that is not UTF-8, and an option can bring one in."""
+    if isinstance(value, dict):
+        return {valid_utf8(key): valid_utf8(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [valid_utf8(each) for each in value]
+    return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not value.isascii() else value
+
+
 def _failure(error: EngineError) -> dict[str, Any]:
     timed_out = isinstance(error, TimedOut)
     return {"op": error.op, "ref": error.ref, "code": error.code, "message": error.message, "timed_out": timed_out}
@@ -38,7 +50,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return [_plain(each) for each in value]
     if not is_dataclass(value):
-        return value
+        return valid_utf8(value)
     result = {}
     for field in fields(value):
         content = getattr(value, field.name)

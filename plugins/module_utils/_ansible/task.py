@@ -13,11 +13,11 @@ from .._engine.deadline import Cancellation
 from .._engine.endpoint import SDK_IMPORT_ERROR
 from .._model.message import failure_message
 from .._model.outcome import Outcome
-from .._text.masking import MASK
-from . import quick_start
+from . import private, quick_start
 from .cancellation import cancel_on_hangup, cancel_on_signals
 from .options.common import COMMON, Spec, Task, read_task
-from .result import as_result
+from .payload import delete_payload
+from .result import as_result, valid_utf8
 
 T = TypeVar("T")
 
@@ -29,22 +29,26 @@ class _Module(AnsibleModule):
 
     def fail_json(self, msg: str, **result: Any) -> NoReturn:
         """Ansible's own refusal of an option has all the return keys too."""
-        super().fail_json(msg=msg, **{**self._empty_result, **self.invocation(), **result})
+        super().fail_json(msg=valid_utf8(msg), **{**self._empty_result, **self.invocation(), **result})
 
     def log(self, msg: str, log_args: Any = None) -> None:
         """Ansible would put env and stdin in the host's log. no_log prevents that, but also censors the output."""
         super().log("Invoked (the arguments are not logged)")
 
     def invocation(self) -> dict[str, Any]:
-        return {"invocation": {"module_args": _without_secrets(self.params)}}
+        return {"invocation": {"module_args": valid_utf8(private.shown(self.params, self.argument_spec))}}
 
+    def _log_invocation(self) -> None:
+        """Ansible's own crashes on an option that is not UTF-8, as stdin may be."""
+        self.log("")
 
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {
-            key: MASK if key in ("env", "stdin") and each else _without_secrets(each) for key, each in value.items()
-        }
-    return [_without_secrets(each) for each in value] if isinstance(value, list) else value
+    def _set_internal_properties(self, *args: Any, **kwargs: Any) -> None:
+        """Ansible has no public hook between reading the options and checking them."""
+        super()._set_internal_properties(*args, **kwargs)
+        if not self._keep_remote_files:  # type: ignore[attr-defined]
+            delete_payload()
+        for refusal in private.refusals(self.params, self.argument_spec):
+            self.fail_json(refusal)
 
 
 def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T) -> NoReturn:
@@ -62,9 +66,9 @@ def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T) ->
         outcome = operate(task)
     result = as_result(outcome)
     if outcome.diff and module._diff:
-        result["diff"] = outcome.diff
+        result["diff"] = valid_utf8(outcome.diff)
     for warning in outcome.warnings:
-        module.warn(warning)
+        module.warn(valid_utf8(warning))
     if outcome.failed:
         module.fail_json(failure_message(outcome, other_host), **result)
     module.exit_json(failed=False, **result, **module.invocation())  # Without `failed`, Ansible would judge by `rc`.

@@ -6,6 +6,9 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Callable
+
+from ansible.module_utils.common import warnings
 
 from ..._model.command import Command
 from ..._model.errors import BadInput
@@ -14,6 +17,8 @@ from ..._text.display import quoted
 from . import scalars
 from .common import Params, Spec
 from .scalars import parse_user, require_nonempty
+
+Warn = Callable[[str], None]
 
 LARGEST_STDIN = 64 * MIB
 LARGEST_OUTPUT = 64 * MIB
@@ -34,10 +39,11 @@ COMMAND: Spec = {
 }
 
 
-def read_command(params: Params, timeout: float) -> Command:
+def read_command(params: Params, timeout: float, warn: Warn = warnings.warn) -> Command:
+    """`warn` takes a warning about an option that is usable, but may not be what was meant."""
     return Command(
-        argv=_argv(params),
-        chdir=scalars.string("chdir", params["chdir"]) if params["chdir"] else None,
+        argv=_argv(params, warn),
+        chdir=_chdir(params["chdir"]) if params["chdir"] else None,
         env=scalars.mapping("env", params["env"]),
         user=None if params["user"] is None else parse_user(params["user"]),
         stdin=_stdin(params["stdin"], params["stdin_add_newline"]),
@@ -49,16 +55,14 @@ def read_command(params: Params, timeout: float) -> Command:
     )
 
 
-def _argv(params: Params) -> list[str]:
+def _argv(params: Params, warn: Warn) -> list[str]:
     # Ansible's mutually_exclusive would also count an option that is null, as a template may leave it.
     given = [key for key in ("argv", "command", "shell") if params[key] is not None]
     if len(given) != 1:
         raise BadInput(f"Give exactly one of argv, command and shell, not {' and '.join(given) or 'none'}.")
     (option,) = given
     if option == "argv":
-        argv = [
-            scalars.string("An item of argv", str(each) if isinstance(each, float) else each) for each in params[option]
-        ]
+        argv = [_word(number, each, warn) for number, each in enumerate(params[option], 1)]
     elif isinstance(params[option], list):
         raise BadInput(f"{option} must be a string. For a list of words, use argv.")
     elif option == "shell":
@@ -77,10 +81,24 @@ def _argv(params: Params) -> list[str]:
     return argv
 
 
+def _word(number: int, given: object, warn: Warn) -> str:
+    if isinstance(given, float):
+        warn(f"Item {number} of argv was read as a number, and is passed as {given}. Quote it to keep its spelling.")
+        return str(given)
+    return scalars.string("An item of argv", given)
+
+
+def _chdir(given: object) -> str:
+    return scalars.utf8("chdir", scalars.string("chdir", given)).decode()
+
+
 def _stdin(given: object, add_newline: bool) -> bytes | None:
     if given is None or given == "":
         return None
-    data = (given if isinstance(given, str) else scalars.string("stdin", given)).encode(errors="surrogateescape")
+    try:
+        data = (given if isinstance(given, str) else scalars.string("stdin", given)).encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise BadInput("stdin has half of a surrogate pair, which stands for no bytes.") from None
     if len(data) > LARGEST_STDIN:
         raise BadInput(f"stdin is larger than {format_size(LARGEST_STDIN)}. Use sandbox_copy for large input.")
     return data + b"\n" if add_newline else data

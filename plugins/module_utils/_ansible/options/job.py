@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 
+from ansible.module_utils.common.warnings import warn
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..._model.errors import BadInput
@@ -74,18 +75,21 @@ def read_job(task: Task) -> Job:
 def _steps(params: Params, job_timeout: float) -> list[Step]:
     if not 1 <= len(params["steps"] or []) <= MOST_STEPS:
         raise BadInput(f"steps must have between 1 and {MOST_STEPS} entries.")
-    steps = []
-    for number, given in enumerate(params["steps"], 1):
-        try:
-            timeout = job_timeout if given["timeout"] is None else parse_duration("timeout", given["timeout"])
-            log_path = params["log_path"] if given["log_path"] is None else given["log_path"]
-            step_command = read_command({**given, "log_path": log_path}, timeout)
-            steps.append(Step(require_nonempty("name", given["name"]), step_command, given["network"] == "none"))
-        except BadInput as error:
-            raise BadInput(f"Step {number}, {quoted(given['name'])}: {error}") from error
+    steps = [_step(number, given, params["log_path"], job_timeout) for number, given in enumerate(params["steps"], 1)]
     if sum(step.command.max_output for step in steps) > LARGEST_OUTPUT_IN_ALL:
         raise BadInput(f"The max_output of all steps adds up to more than {format_size(LARGEST_OUTPUT_IN_ALL)}.")
     return steps
+
+
+def _step(number: int, given: Params, job_log: str | None, job_timeout: float) -> Step:
+    place = f"Step {number}, {quoted(given['name'])}"
+    try:
+        timeout = job_timeout if given["timeout"] is None else parse_duration("timeout", given["timeout"])
+        log_path = job_log if given["log_path"] is None else given["log_path"]
+        command = read_command({**given, "log_path": log_path}, timeout, lambda words: warn(f"{place}: {words}"))
+        return Step(require_nonempty("name", given["name"]), command, given["network"] == "none")
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from error
 
 
 def _artifact(given: object) -> Artifact:

@@ -28,8 +28,18 @@ def string(what: str, value: object) -> str:
     return str(value)
 
 
+def utf8(option: str, text: str) -> bytes:
+    """For what travels to the engine in JSON, where any other byte would silently become U+FFFD."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise BadInput(
+            f"{option} has bytes that are not UTF-8, which the engine cannot pass on. Use stdin or a file."
+        ) from None
+
+
 def check_total(option: str, strings: list[str]) -> None:
-    sizes = [len(text.encode(errors="replace")) for text in strings]
+    sizes = [len(utf8(option, text)) for text in strings]
     if max(sizes, default=0) > LARGEST_STRING or sum(sizes) > LARGEST_TOTAL:
         raise BadInput(
             f"{option} is too large: each entry must be under {format_size(LARGEST_STRING + 1)} "
@@ -37,16 +47,27 @@ def check_total(option: str, strings: list[str]) -> None:
         )
 
 
+def may_be_named(key: object, value: object) -> bool:
+    """YAML makes a key of a value, or of a part of it, in {T:secret} and in {T: one,two}. That key has a null."""
+    return value is not None and bool(re.fullmatch(r"[\w./-]+", str(key)))
+
+
 def mapping(option: str, given: Mapping[object, object] | None) -> dict[str, str]:
     """Reads env or labels."""
     if len(given or {}) > MOST_ENTRIES:
         raise BadInput(f"{option} has more than {MOST_ENTRIES} entries.")
     result = {}
-    for key, value in (given or {}).items():
+    for number, (key, value) in enumerate((given or {}).items(), 1):
         name = string(f"A name in {option}", key)
         if not name or "=" in name:
             raise BadInput(f"A name in {option} is empty or contains '='. Write each entry as NAME: value.")
-        result[name] = string(f"The value of {quoted(name)} in {option}", value)
+        if value is None:
+            raise BadInput(
+                f"Entry {number} of {option} has no value. Put a space after its colon, "
+                "and if the value is empty or has a comma, quote it."
+            )
+        place = quoted(name) if may_be_named(name, value) else f"entry {number}"
+        result[name] = string(f"The value of {place} in {option}", value)
     check_total(option, [f"{name}={value}" for name, value in result.items()])
     return result
 

@@ -1,0 +1,90 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Keeps the values of private options out of Ansible's refusals and out of the invocation that a result repeats.
+
+no_log would do that too, but it also censors a command's output wherever that happens to match a value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.common.validation import check_type_dict, check_type_list
+
+from .._text.masking import MASK
+from .options.common import Params, Spec
+from .options.scalars import may_be_named
+
+PRIVATE = ("env", "stdin")
+
+
+def refusals(params: Params, spec: Spec, where: str = "") -> Iterator[str]:
+    """The mistakes for which Ansible, or an option's reader, would quote a private value. These name the place."""
+    options = _with_aliases(spec)
+    for key, value in params.items():
+        option = options.get(key)
+        if option is None:
+            if spec.keys() & PRIVATE and not may_be_named(key, value):
+                yield (
+                    f"An unsupported option{where} has no value, or a name that is not one word. "
+                    "Put a space after each colon, and quote a value that has a comma."
+                )
+        elif value is None:
+            continue
+        elif key in PRIVATE:
+            if ArgumentSpecValidator({key: option}).validate({key: value}).error_messages:
+                yield f"{key}{where} is not a valid {option['type']}. Its value is private, and is not shown."
+        elif "options" in option:
+            yield from _suboption_refusals(key, value, option, where)
+        elif option["type"] != "dict" and _holds_private(value):  # A label may well be called env.
+            yield f"{key}{where} holds {' or '.join(PRIVATE)}, which does not belong there. Check the indentation."
+
+
+def _suboption_refusals(key: str, value: object, option: Params, where: str) -> Iterator[str]:
+    is_list = option["type"] == "list"
+    try:
+        items = check_type_list(value) if is_list else [value]
+    except TypeError:
+        yield f"{key}{where} must be a list."
+        return
+    for number, item in enumerate(items, 1):
+        place = f"item {number} of {key}{where}" if is_list else f"{key}{where}"
+        try:
+            yield from refusals(check_type_dict(item), option["options"], f" in {place}")
+        except (TypeError, ValueError):
+            yield f"The value of {place} must be a dictionary of options."
+
+
+def shown(params: Any, spec: Spec) -> Any:
+    """The options, whether checked or not. What is not understood is masked: it may be a misspelt private option."""
+    if isinstance(params, list):
+        return [shown(each, spec) for each in params]
+    if not isinstance(params, dict):
+        return params and MASK
+    options, result = _with_aliases(spec), {}
+    for key, value in params.items():
+        if key not in options:
+            result[key if may_be_named(key, value) else MASK] = MASK
+        elif "options" in options[key] and key not in PRIVATE:
+            result[key] = shown(value, options[key]["options"])
+        else:
+            result.update(_without_private({key: value}))
+    return result
+
+
+def _holds_private(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(key in PRIVATE or _holds_private(each) for key, each in value.items())
+    return isinstance(value, list) and any(map(_holds_private, value))
+
+
+def _without_private(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: each and MASK if key in PRIVATE else _without_private(each) for key, each in value.items()}
+    return [_without_private(each) for each in value] if isinstance(value, list) else value
+
+
+def _with_aliases(spec: Spec) -> Spec:
+    return {name: option for key, option in spec.items() for name in (key, *option.get("aliases", ()))}
