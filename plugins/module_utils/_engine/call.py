@@ -12,10 +12,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .._model.errors import EngineError, Refused, SandboxError, Unreachable, VerificationFailed
-from .endpoint import Endpoint
+from .._model.errors import ClientFailed, EngineError, Refused, SandboxError, Unreachable, VerificationFailed
+from .._model.units import MIB
+from .endpoint import Endpoint, is_sdk_error, sdk_versions
 
-_LONGEST_REFUSAL = 65536
+_LONGEST_REFUSAL = 4 * MIB  # An engine may repeat a whole command before it gives the cause.
 
 
 class Call:
@@ -82,6 +83,9 @@ class Call:
             if unreadable and self.response is not None:
                 words = f"the engine's answer is unreadable: {type(error).__name__}: {error}"
                 self._error = VerificationFailed(self.op, self.ref, self.response.status_code, words)
+            elif self.response is None and (unreadable or is_sdk_error(error)):
+                words = f"the docker SDK failed on the build host ({sdk_versions()}): {error}"
+                self._error = ClientFailed(self.op, self.ref, words)
             else:
                 self._error = self.lost(error)
         finally:

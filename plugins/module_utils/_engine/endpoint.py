@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import traceback
 from typing import Any
 
@@ -62,6 +63,16 @@ class Endpoint:
         client = docker.APIClient(self.host, version=version, timeout=read_timeout, tls=self.tls)
         client.trust_env = False  # Or HTTP_PROXY would reroute the calls, and REQUESTS_CA_BUNDLE replace ca_path.
         return client
+
+
+def is_sdk_error(error: Exception) -> bool:
+    """Whether the SDK itself objects, as to a credential helper. A failed connection is never one of these."""
+    return isinstance(error, (docker.errors.DockerException, docker.credentials.StoreError))
+
+
+def sdk_versions() -> str:
+    names = ("docker", "requests", "urllib3")
+    return ", ".join(f"{name} {getattr(sys.modules.get(name), '__version__', 'unknown')}" for name in names)
 
 
 def _checked_host(host: str) -> str:

@@ -59,6 +59,13 @@ class Unreachable(NoReply):
         super().__init__(op, ref, 0, message)
 
 
+class ClientFailed(NoReply):
+    """The SDK, or a library or program that it needs, failed on the build host."""
+
+    def __init__(self, op: str, ref: str, message: str) -> None:
+        super().__init__(op, ref, 0, message)
+
+
 class TimedOut(NoReply):
     """A deadline passed."""
 

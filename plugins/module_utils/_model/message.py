@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from typing import Any
 
@@ -15,6 +16,25 @@ MOST_LISTED = 25
 
 _REMOVE = {CONTAINER: "docker rm -f", VOLUME: "docker volume rm", NETWORK: "docker network rm"}
 
+# By the words of an engine or of the SDK, where those do not say what to do.
+_HINTS = {
+    r"non-overlapping IPv4 address pool|address pools have been fully subnetted": (
+        "The engine has no subnet left for another network. Remove unused sandboxes with sandbox_prune, "
+        "or give it more and smaller subnets with default-address-pools in daemon.json."
+    ),
+    r"could not find free subnet": (
+        "The engine has no subnet left for another network. Remove unused sandboxes with sandbox_prune, "
+        "or give it more with default_subnet_pools in containers.conf."
+    ),
+    r"URL scheme http\+docker|unexpected keyword argument 'chunked'": (
+        "This docker SDK is too old for the requests or urllib3 beside it. "
+        "Install docker>=7.1.0, or take all three from the distribution's packages."
+    ),
+    r"docker-credential-\S+ not installed": (
+        "Install that credential helper, or take it out of credsStore or credHelpers in Docker's config.json."
+    ),
+}
+
 
 def failure_message(outcome: Outcome[Any], other_host: str | None = None) -> str:
     """`other_host` is the engine's address, if it is not where the docker command looks by default."""
@@ -25,6 +45,7 @@ def failure_message(outcome: Outcome[Any], other_host: str | None = None) -> str
             "1 engine operation failed:" if len(failures) == 1 else f"{len(failures)} engine operations failed:"
         )
         lines += [f"  {error}" for error in failures[:MOST_LISTED]] + _more(len(failures), "")
+        lines += [hint for words, hint in _HINTS.items() if any(re.search(words, each.message) for each in failures)]
     if outcome.remaining:
         lines += _leftovers(outcome, other_host)
     if not outcome.verified and (failures or not lines):
@@ -43,21 +64,35 @@ def describe_all(resources: list[Resource]) -> str:
     )
 
 
+def anonymous_volumes_warning(volumes: list[Resource], other_host: str | None) -> str:
+    return (
+        "An anonymous volume stays. With its container gone, no later task will find it. "
+        f"To remove it by hand{_where(other_host)}: {_removal(VOLUME, volumes)}"
+    )
+
+
 def _leftovers(outcome: Outcome[Any], other_host: str | None) -> list[str]:
     lines = ["Still there:" if outcome.verified else "Not known to be gone or stopped:"]
     commands = []
-    for kind, remove in _REMOVE.items():
+    for kind in _REMOVE:
         resources = [resource for resource in outcome.remaining if resource.kind == kind]
         for resource in resources[:MOST_LISTED]:
             holders = outcome.holders.get(resource.key)
             lines.append(f"  {describe(resource)}" + (f", held by {describe_all(holders)}" if holders else ""))
         lines += _more(len(resources), f" of kind {kind}")
         if resources:
-            commands.append(f"  {remove} {shlex.join(_handle(resource) for resource in resources[:MOST_LISTED])}")
-    where = f" (with DOCKER_HOST={shlex.quote(one_line(other_host))})" if other_host else ""
+            commands.append(f"  {_removal(kind, resources[:MOST_LISTED])}")
     holding = {holder.key for holders in outcome.holders.values() for holder in holders}
     when = ", once the holders have let go" if holding - {resource.key for resource in outcome.remaining} else ""
-    return [*lines, f"To finish by hand{where}{when}:", *commands]
+    return [*lines, f"To finish by hand{_where(other_host)}{when}:", *commands]
+
+
+def _removal(kind: str, resources: list[Resource]) -> str:
+    return f"{_REMOVE[kind]} {shlex.join(map(_handle, resources))}"
+
+
+def _where(other_host: str | None) -> str:
+    return f" (with DOCKER_HOST={shlex.quote(one_line(other_host))})" if other_host else ""
 
 
 def _handle(resource: Resource) -> str:

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 LINE_LIMIT = 300
+_HEAD = 100
 
 
 def printable(text: str) -> str:
@@ -13,8 +14,12 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    line = printable(" ".join(text.split())[: LINE_LIMIT + 1])
-    return line if len(line) <= LINE_LIMIT else line[: LINE_LIMIT - 3] + "..."
+    """A long one is cut in the middle: an engine gives the cause last, and a path ends in the file's name."""
+    line = " ".join(text.split())
+    if len(line) > 2 * LINE_LIMIT:  # Spelling out is slow.
+        line = line[:LINE_LIMIT] + line[-LINE_LIMIT:]
+    line = printable(line)
+    return line if len(line) <= LINE_LIMIT else f"{line[:_HEAD]}...{line[_HEAD + 3 - LINE_LIMIT :]}"
 
 
 def quoted(value: object) -> str:
