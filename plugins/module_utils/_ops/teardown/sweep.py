@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ..._engine.engine import Engine
 from ..._model.errors import Cancelled, EngineError, VerificationFailed, is_missing
 from ..._model.labels import has_labels
-from ..._model.message import describe, describe_all
+from ..._model.message import anonymous_volumes_warning, describe, describe_all
 from ..._model.outcome import Outcome
 from ..._model.resources import CONTAINER, KINDS, VOLUME, Key, Resource
 from ..._model.scope import Scope
@@ -77,8 +77,8 @@ class _Sweep:
         if self.engine.endpoint.connected and not check_mode:
             self._verify()
         outcome.value.kept = list(self.kept.values())
-        if self.anonymous & {resource.id for resource in (*outcome.remaining, *self.kept.values())}:
-            outcome.warnings.append("An anonymous volume stays. With its container gone, no later task will find it.")
+        if staying := self.anonymous & {resource.id for resource in (*outcome.remaining, *self.kept.values())}:
+            outcome.warnings.append(anonymous_volumes_warning(as_volumes(staying), self.engine.endpoint.other_host))
         return outcome
 
     def _choose_targets(self) -> None:
