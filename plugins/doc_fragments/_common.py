@@ -10,7 +10,8 @@ from textwrap import indent
 _COMMAND = r"""
 argv:
   description:
-    - The command as a list of words. Quote one like V(3.10), which YAML would change.
+    - The command as a list of words. Quote one like V(3.10), V(010), V(33:33) or V(yes), which YAML would change.
+    - A float gets a warning. The others arrive as an integer or a boolean, whose spelling the module cannot know.
     - Give exactly one of C(argv), C(command) and C(shell).
   type: list
   elements: raw
@@ -31,10 +32,13 @@ env:
 user:
   description:
     - Who runs the command, as a name or uid with an optional C(:group), in quotes. The default is the sandbox's user.
+    - Without quotes, YAML reads V(33:33) as the number 2013, which the module cannot tell from that uid.
     - Uid 65533 keeps the lease and is refused.
   type: str
 stdin:
-  description: Text for the command's input, at most 64MiB.
+  description:
+    - The command's input, at most 64MiB.
+    - It may have any bytes, as from the filter C(b64decode). The command, C(chdir) and C(env) must be UTF-8.
   type: raw
 stdin_add_newline:
   description: Add a newline to C(stdin).
@@ -48,6 +52,8 @@ max_output:
   description:
     - How much of each stream to return, at most 64MiB.
     - Of a longer one, the first and the last half are kept, with a line between them that counts what was cut.
+    - Of binary output, a sixth of this is kept, but at least 4KiB, since such a byte takes six in a result.
+      Output is binary if over a quarter of it is control characters or not UTF-8. C(log_path) is not affected.
   type: raw
   default: 1MiB
 log_path:
@@ -139,6 +145,7 @@ notes:
   - A size is a number of bytes or has a unit, as in V(512m), V(4G) or V(1MiB). Every unit is a power of 1024.
 requirements:
   - Python 3.9 or later, with the C(docker) SDK 5.0 or later, on the build host
+  - With C(requests) 2.32 or later, SDK 7.1 or later; with C(urllib3) 2, SDK 6.1 or later
   - Docker 20.10 or later, or Podman's Docker-compatible service
 """
 
@@ -219,6 +226,7 @@ options:
   user:
     description:
       - Who runs commands and owns the workspace, as a name or uid with an optional C(:group), in quotes.
+      - Without quotes, YAML reads V(33:33) as the number 2013, which the module cannot tell from that uid.
       - Uid 65533 keeps the lease and is refused.
     type: str
     default: "1000:1000"

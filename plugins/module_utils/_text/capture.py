@@ -6,6 +6,10 @@ from __future__ import annotations
 
 import codecs
 
+_JSON_ESCAPE = 6  # The characters that a control character or an invalid byte takes in a result, as in \u0000.
+_ESCAPED = bytes(set(range(32)) - set(b"\b\t\n\f\r") | {127})
+_LEAST_OF_BINARY = 4096
+
 
 class OutputCapture:
     def __init__(self, limit: int) -> None:
@@ -16,7 +20,7 @@ class OutputCapture:
 
     @property
     def truncated(self) -> bool:
-        return self.total > self._limit
+        return self.total > self._allowed()
 
     def add(self, data: bytes | memoryview) -> None:
         self.total += len(data)
@@ -27,12 +31,27 @@ class OutputCapture:
         del self._tail[: -(self._limit - self._limit // 2)]
 
     def text(self) -> str:
-        if not self.truncated:
-            return (self._head + self._tail).decode(errors="replace")
+        kept, limit = self._head + self._tail, self._allowed()
+        if self.total <= limit:
+            return kept.decode(errors="replace")
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        head = decoder.decode(self._head)  # Holds back a character that the cut has split.
+        head = decoder.decode(kept[: limit // 2])  # Holds back a character that the cut has split.
+        tail = kept[-(limit - limit // 2) :]
         split = 0
-        while split < min(3, len(self._tail)) and self._tail[split] & 0xC0 == 0x80:
+        while split < min(3, len(tail)) and tail[split] & 0xC0 == 0x80:
             split += 1
-        cut = self.total - self._limit + len(decoder.getstate()[0]) + split
-        return f"{head}\n[... {cut} bytes cut ...]\n{self._tail[split:].decode(errors='replace')}"
+        cut = self.total - limit + len(decoder.getstate()[0]) + split
+        return f"{head}\n[... {cut} bytes cut ...]\n{tail[split:].decode(errors='replace')}"
+
+    def _allowed(self) -> int:
+        """Less of binary output is kept, so that it takes about as much memory as text on its way to the playbook."""
+        reduced = max(self._limit // _JSON_ESCAPE, _LEAST_OF_BINARY)
+        if reduced < min(self.total, self._limit) and _is_binary(self._head + self._tail):
+            return reduced
+        return self._limit
+
+
+def _is_binary(data: bytearray) -> bool:
+    """Whether over a quarter is control characters or invalid bytes. Text in colour stays well below that."""
+    escaped = len(data) - len(data.translate(None, _ESCAPED)) + data.decode(errors="replace").count("\ufffd")
+    return escaped > len(data) / 4
