@@ -50,6 +50,16 @@ def test_the_payload_of_an_async_task_is_gone_while_it_runs(lab, ansible, stubbo
     assert payloads(ansible) == []
 
 
+@pytest.mark.root
+def test_the_payload_is_gone_under_become_too(lab, ansible, stubborn):
+    lab.sandbox()
+    exec_as_root = task("exec", {"become": True}, name="box", shell=stubborn.shell, **ENV)
+    ansible.play([exec_as_root], ANSIBLE_BECOME_ALLOW_SAME_USER=True)
+    stubborn.wait_until_running()
+    assert list((ansible.directory / "remote").glob("ansible-tmp-*"))
+    assert payloads(ansible) == []
+
+
 def test_loops_and_retries_do_not_miss_the_payload(lab, ansible):
     lab.sandbox()
     again = {"loop": [1, 2], "register": "ran", "until": "ran.stdout | int is even", "delay": 0}
