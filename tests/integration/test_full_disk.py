@@ -1,15 +1,13 @@
 """An engine whose data directory is a small file system of its own, which the tests fill."""
 
-import errno
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from tests.support import engines, images
 from tests.support.lab import Lab
 from tests.support.machine import sh
-from tests.support.trees import contents
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("full disk")]
 
@@ -23,15 +21,18 @@ class SmallDocker(engines.Docker):
             sh(*self.inside("mount", "-o", "loop", self.directory / "disk", self.directory / "data"))
         super().start()
 
+    def _command(self):
+        return super()._command(**{"exec-root": f"{self.directory}/data/run"})
+
     @contextmanager
     def full(self):
         filler = f"/proc/{self.pid}/root{self.directory}/data/filler"
         with open(filler, "wb", buffering=0) as file:
             for size in (1 << 20, 1024):
-                with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):  # noqa: PT012
-                    while True:
-                        file.write(bytes(size))
-                        os.fsync(file.fileno()) if size == 1024 else None
+                with suppress(OSError):
+                    while file.write(bytes(size)):
+                        os.fsync(file.fileno())
+        assert os.statvfs(filler).f_bavail == 0
         try:
             yield
         finally:
@@ -51,20 +52,9 @@ def lab(small_engine):
 
 def test_an_exec_on_a_full_disk_is_the_engines_failure(lab):
     lab.create()
-    with lab.engine.before_runc("") as runtime:
-        lab.create(recreate=True, **runtime)
-    with lab.engine.before_runc('echo "write /run/state: no space left on device" >&2; exit 1'), lab.engine.full():
-        result = lab.fails("exec", name="box", command="true")
-    assert (result["rc"], result["failure_count"], result["stdout"]) == (None, 1, ""), result["msg"]
-
-
-def test_a_stopped_sandbox_gives_up_its_files_on_a_full_disk(lab, tmp_path):
-    (container,) = lab.create()["sandbox"]["containers"]
-    lab.sh("echo -n saved >f")
-    lab.client.stop(container["id"], timeout=0)
     with lab.engine.full():
-        lab.ok("fetch", name="box", src="f", dest=f"{tmp_path}/")
-    assert contents(tmp_path) == {"f": "saved"}
+        result = lab.fails("exec", "no space left", name="box", command="true")
+    assert (result["rc"], result["failure_count"], result["stdout"]) == (None, 1, ""), result["msg"]
 
 
 def test_the_message_says_how_to_free_a_name_that_an_unlabelled_workspace_blocks(lab):

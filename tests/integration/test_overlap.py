@@ -161,3 +161,11 @@ def test_a_fetch_that_fails_reports_no_files(lab, tmp_path):
     lab.sh("touch $(seq 20)")
     result = lab.fails("fetch", "max_files", name="box", src="./", dest=str(tmp_path), max_files=10)
     assert (result["files"], result["bytes"], os.listdir(tmp_path)) == (0, 0, [])
+
+
+@pytest.mark.docker_only("only Docker needs a helper for a transfer")
+def test_a_transfer_that_is_refused_its_helper_goes_on_only_if_nothing_runs(lab, transfer, proxy):
+    proxy.on("POST /containers/create", faults.refuse(404, "No such image"))
+    assert "No such image" in lab.fails(**transfer)["msg"]
+    lab.client.stop(f"{lab.prefix}_box", timeout=0)
+    assert lab.ok(**transfer)["bytes"] == BIG

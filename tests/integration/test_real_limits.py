@@ -56,8 +56,10 @@ def test_a_sandbox_that_comes_back_without_its_limits_is_stopped_again_and_keeps
 def test_a_running_sandbox_without_its_limits_is_not_called_verified(lab):
     with lab.engine.before_runc("") as runtime:
         (container,) = lab.create(**runtime)["sandbox"]["containers"]
+    lab.client.stop(container["id"], timeout=0)
+    lab.client.wait(container["id"])
     with lab.engine.before_runc(dropping("memory")):
-        lab.client.restart(container["id"], timeout=0)
+        lab.client.start(container["id"])
     lab.fails("create", "the memory limit", name="box", image=lab.image, **runtime)
 
 

@@ -68,7 +68,7 @@ class HelperRoute(Route):
         config = transfer_config(self.keys, self.main)
         try:
             return rollback.track(CONTAINER, name, lambda: self.engine.create_container(name, config))
-        except Refused:  # The engine's disk may be full, which is no reason to hold back a stopped sandbox's files.
+        except Refused:  # Its image may be gone, which is no reason to hold back a stopped sandbox's files.
             if self.engine.inspect(self.main.resource).alive:
                 raise
             return self.main.resource
