@@ -49,7 +49,6 @@ def test_a_command_is_stopped_and_info_answers_during_a_transfer(lab, transfer, 
         assert (moving.result()["bytes"], lab.left()) == (BIG, before)
 
 
-@pytest.mark.docker_only("only Docker needs a helper for a transfer")
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_what_a_transfer_makes_is_labelled_and_gone_after_any_ending(lab, transfer, proxy, number):
     before, module, made = lab.left(), Interrupt(), []
@@ -163,7 +162,6 @@ def test_a_fetch_that_fails_reports_no_files(lab, tmp_path):
     assert (result["files"], result["bytes"], os.listdir(tmp_path)) == (0, 0, [])
 
 
-@pytest.mark.docker_only("only Docker needs a helper for a transfer")
 def test_a_transfer_that_is_refused_its_helper_goes_on_only_if_nothing_runs(lab, transfer, proxy):
     proxy.on("POST /containers/create", faults.refuse(404, "No such image"))
     assert "No such image" in lab.fails(**transfer)["msg"]

@@ -41,6 +41,7 @@ def test_no_step_runs_without_its_limits(lab, proxy):
     assert (result["steps"], proxy.seen("POST .*/exec"), lab.left()) == ([], [], [])
 
 
+@pytest.mark.docker_only("Podman's inspect reads the edited bundle")
 def test_a_sandbox_that_comes_back_without_its_limits_is_stopped_again_and_keeps_its_files(lab):
     with lab.engine.before_runc("") as runtime:
         (container,) = lab.create(**runtime)["sandbox"]["containers"]
@@ -53,6 +54,7 @@ def test_a_sandbox_that_comes_back_without_its_limits_is_stopped_again_and_keeps
     assert lab.sh("cat f") == "kept"
 
 
+@pytest.mark.docker_only("Podman's inspect reads the edited bundle")
 def test_a_running_sandbox_without_its_limits_is_not_called_verified(lab):
     with lab.engine.before_runc("") as runtime:
         (container,) = lab.create(**runtime)["sandbox"]["containers"]

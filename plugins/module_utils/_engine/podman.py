@@ -24,7 +24,6 @@ class EngineTraits(NamedTuple):
     shows_anonymous_mounts: bool = True  # An inspect tells an anonymous volume from one that was given by name.
     has_oom_events: bool = True
     honours_no_copy: bool = True  # A new volume takes neither content, mode nor owner from the image.
-    archive_locks_container: bool = True  # A stop or an inspect waits until a copy or a fetch is over.
     archive_paths_are_patterns: bool = False
     archive_skips_vanished_files: bool = True  # Where the other kind ends the archive there, as if it were whole.
 
@@ -39,7 +38,6 @@ PODMAN = EngineTraits(
     shows_anonymous_mounts=False,
     has_oom_events=False,
     honours_no_copy=False,
-    archive_locks_container=False,
     archive_paths_are_patterns=True,
     archive_skips_vanished_files=False,
 )
@@ -71,7 +69,7 @@ def is_made_up_network(name: str, entry: Any) -> bool:
 
 
 def literal_pattern(path: str) -> str:
-    return re.sub(r"[\[*?\\]", r"\\\g<0>", path)
+    return re.sub(r"[\[*?\\]", r"[\\\g<0>]", path)
 
 
 def lstat_pattern(path: str) -> str:

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import mmap
 import time
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from ..._model.errors import EngineError, Refused
 from ..._model.outcome import Outcome
 from ..._model.resources import KINDS, VOLUME, Resource
 from ..._model.scope import OwnedScope
+from ..common.inventory import list_resources
 from .sweep import teardown
 
 _CREATE_OPS = [f"create-{kind}" for kind in KINDS]
@@ -27,16 +29,21 @@ class Rollback:
         self.attempted = False
         self._engine = engine
         self._lost_replies: set[tuple[str, str]] = set()  # By kind and name.
-        self._answer_due = SharedDeadline(Deadline(0))  # Of the create call that is in flight.
+        # The create call that is in flight, in memory that a watchdog sees too.
+        self._answer_due = SharedDeadline(Deadline(0))
+        self._awaited_name = mmap.mmap(-1, mmap.PAGESIZE)
 
     def track(self, kind: str, name: str, create: Callable[[], Resource]) -> Resource:
         """Makes one create call. For a volume whose name is taken, that returns someone else's."""
         self.attempted = True
+        self._awaited_name[:] = name.encode().ljust(mmap.PAGESIZE)
         self._answer_due.set(Deadline(self._engine.api_timeout))
         try:
             resource = create()
         except EngineError as error:
-            if not isinstance(error, Refused):
+            if isinstance(error, Refused):
+                self._answer_due.set(Deadline(0))
+            else:
                 self._lost_replies.add((kind, name))
             raise
         self._answer_due.set(Deadline(0))
@@ -60,11 +67,14 @@ class Rollback:
         return outcome
 
     def rescue(self) -> None:
-        """For the watchdog. It cannot hear the answer to a create that was in flight, so it keeps looking."""
-        teardown(self._engine.cleanup_phase(), self.scope)
-        while True:
+        """For the watchdog. It cannot hear the answer to a create that was in flight, so it waits to see the result."""
+        awaited = self._awaited_name[:].decode().rstrip()
+        while self._answer_due.overdue_by() < 0 and not self._is_listed(awaited):
+            time.sleep(0.5)
+        if teardown(self._engine.cleanup_phase(), self.scope).failed:  # The module's own removal may be under way.
             time.sleep(1)
-            is_last = self._answer_due.overdue_by() >= 0
             teardown(self._engine.cleanup_phase(), self.scope)
-            if is_last:
-                return
+
+    def _is_listed(self, name: str) -> bool:
+        listing = list_resources(self._engine.cleanup_phase(), self.scope.identity_labels)
+        return any(each.name == name for each in listing.resources)
