@@ -19,6 +19,7 @@ def test_the_promises_hold_while_another_task_runs_at_any_call(campaign, first, 
     record_property("runs", campaign.hold_calls(first, request.config.getoption("--sample")))
 
 
+@pytest.mark.docker_only("only Docker locks a container for a transfer")
 def test_the_pairs_go_red_when_a_fetch_locks_the_main_container(campaign, monkeypatch):
     monkeypatch.setattr(fetch, "HelperRoute", route.Route)
     with pytest.raises(AssertionError, match="a transfer delayed a command"):

@@ -53,7 +53,7 @@ def lab(small_engine):
 def test_an_exec_on_a_full_disk_is_the_engines_failure(lab):
     lab.create()
     with lab.engine.full():
-        result = lab.fails("exec", "no space left", name="box", command="true")
+        result = lab.fails("exec", "disk is full", name="box", command="true")
     assert (result["rc"], result["failure_count"], result["stdout"]) == (None, 1, ""), result["msg"]
 
 

@@ -49,6 +49,7 @@ def test_a_command_is_stopped_and_info_answers_during_a_transfer(lab, transfer, 
         assert (moving.result()["bytes"], lab.left()) == (BIG, before)
 
 
+@pytest.mark.docker_only("only Docker needs a helper for a transfer")
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_what_a_transfer_makes_is_labelled_and_gone_after_any_ending(lab, transfer, proxy, number):
     before, module, made = lab.left(), Interrupt(), []
@@ -162,8 +163,26 @@ def test_a_fetch_that_fails_reports_no_files(lab, tmp_path):
     assert (result["files"], result["bytes"], os.listdir(tmp_path)) == (0, 0, [])
 
 
+@pytest.mark.docker_only("only Docker needs a helper for a transfer")
 def test_a_transfer_that_is_refused_its_helper_goes_on_only_if_nothing_runs(lab, transfer, proxy):
     proxy.on("POST /containers/create", faults.refuse(404, "No such image"))
     assert "No such image" in lab.fails(**transfer)["msg"]
     lab.client.stop(f"{lab.prefix}_box", timeout=0)
     assert lab.ok(**transfer)["bytes"] == BIG
+
+
+def test_a_workspace_that_is_pruned_during_the_create_does_not_come_back_unnoticed_without_labels(lab, proxy):
+    volume = f"{lab.prefix}_box_workspace"
+    proxy.on(r"POST /containers/create.*_box$", faults.before(lambda: lab.client.remove_volume(volume)))
+    result = lab.run("create", name="box", image=lab.image)
+    lab.ok("destroy", name="box")
+    assert lab.left() == [each["name"] for each in result["remaining"]] == ([volume] if lab.engine.podman else [])
+
+
+def test_a_helper_does_not_make_its_sandbox_younger(fake_lab):
+    fake_lab.engine.clock_offset = -7200
+    fake_lab.sandbox()
+    fake_lab.engine.clock_offset = 0
+    fake_lab.container("transfer", fake_lab.labels("box", **{f"{fake_lab.prefix}.role": "transfer"}), start=False)
+    fake_lab.ok("prune", older_than="1h")
+    assert fake_lab.left() == []

@@ -82,3 +82,13 @@ def test_a_cut_that_only_the_engines_record_shows_is_a_failure(lab, proxy):
 def test_a_runtime_that_is_only_called_runsc_is_not_taken_for_gvisor(lab):
     lab.fails("create", "the runtime runsc-in-name-only", name="box", image=lab.image, runtime="runsc-in-name-only")
     assert lab.left() == []
+
+
+def test_a_container_that_an_earlier_create_left_unstarted_does_not_run_on_without_its_limits(lab, proxy):
+    proxy.on(r"POST /containers/\w+/start", faults.refuse(500), times=1)
+    proxy.on("DELETE", faults.refuse(500), times=2)
+    with lab.engine.before_runc("") as runtime:
+        lab.fails("create", name="box", image=lab.image, **runtime)
+    with lab.engine.before_runc(dropping("pids")):
+        lab.fails("create", "the pids limit", name="box", image=lab.image, **runtime)
+    assert lab.client.inspect_container(f"{lab.prefix}_box")["State"]["Status"] == "exited"

@@ -25,7 +25,7 @@ class Exchange:
         self.headers = list(iter(lambda: self._reader.readline().rstrip(b"\r\n"), b""))
         self.call = f"{self.method} {unquote(re.sub(r'^/v[0-9.]+', '', self.target))}"
 
-    def forward(self, take=None, before_body=None):
+    def forward(self, take=None, in_mid_body=None):
         """Lets the engine act. `take` gets each piece of its reply, and returns true to hang up."""
         headers = self.headers
         if not any(header.lower().startswith(b"upgrade:") for header in headers):
@@ -33,8 +33,9 @@ class Exchange:
         with socket.socket(socket.AF_UNIX) as engine:
             engine.connect(self.proxy.upstream)
             engine.sendall(b"\r\n".join([f"{self.method} {self.target} HTTP/1.1".encode(), *headers, b"", b""]))
-            if before_body:
-                before_body()
+            if in_mid_body:
+                engine.sendall(self._reader.read(400))
+                in_mid_body()
             threading.Thread(target=self._pass_input, args=(engine,), daemon=True).start()
             try:
                 while (data := engine.recv(1 << 18)) and not (take or self.client.sendall)(data):
@@ -151,7 +152,7 @@ def midway(action):
         if re.match(r"GET .*/archive", exchange.call):
             exchange.forward(take)
         elif re.match(r"PUT .*/archive", exchange.call):
-            exchange.forward(before_body=action)
+            exchange.forward(in_mid_body=action)
         else:
             before(action)(exchange)
 

@@ -63,11 +63,9 @@ class Engine(Runner):
         }
         self._call(f"remove-{resource.kind}", resource.name, work[resource.kind])
 
-    def volume_to_remove(self, volume: Resource) -> Resource:
+    def inspect_volume(self, volume: Resource, op: str) -> Resource:
         """Whichever volume answers to its name now. That can be one whose name only starts so."""
-        return self._call(
-            "remove-volume", volume.name, lambda call: replies.volume(call.client.inspect_volume(volume.id))
-        )
+        return self._call(op, volume.name, lambda call: replies.volume(call.client.inspect_volume(volume.id)))
 
     def inspect(self, container: Resource) -> Container:
         return self._call(

@@ -8,6 +8,7 @@ import re
 from typing import Any, NamedTuple
 
 from .._model.errors import Refused
+from .._model.resources import LIVE_STATES
 
 # Podman reads its detach keys out of stdin and then reports exit 0. It has no setting for "none".
 DETACH_KEYS = "ctrl-^,ctrl-_,ctrl-],ctrl-^,ctrl-\\,ctrl-_,ctrl-^,ctrl-],ctrl-_,ctrl-\\,ctrl-],ctrl-^"
@@ -24,6 +25,7 @@ class EngineTraits(NamedTuple):
     shows_anonymous_mounts: bool = True  # An inspect tells an anonymous volume from one that was given by name.
     has_oom_events: bool = True
     honours_no_copy: bool = True  # A new volume takes neither content, mode nor owner from the image.
+    archive_locks_container: bool = True  # A stop or an inspect waits until a copy or a fetch is over.
     archive_paths_are_patterns: bool = False
     archive_skips_vanished_files: bool = True  # Where the other kind ends the archive there, as if it were whole.
 
@@ -38,6 +40,7 @@ PODMAN = EngineTraits(
     shows_anonymous_mounts=False,
     has_oom_events=False,
     honours_no_copy=False,
+    archive_locks_container=False,
     archive_paths_are_patterns=True,
     archive_skips_vanished_files=False,
 )
@@ -60,7 +63,7 @@ def exec_has_ended(reply: Any) -> bool:
 
 def is_alive(state: Any) -> bool:
     """From 5.6 on, Podman says `Running: false` of a container that it has failed to stop."""
-    return bool(state["Running"]) or state["Status"] in ("running", "paused", "restarting", "stopping")
+    return bool(state["Running"]) or state["Status"] in LIVE_STATES
 
 
 def is_made_up_network(name: str, entry: Any) -> bool:

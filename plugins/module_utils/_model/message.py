@@ -22,6 +22,9 @@ _HINTS = {
         "The engine has no subnet left for another network. Remove unused sandboxes with sandbox_prune, "
         "or give it more and smaller subnets with default-address-pools in daemon.json."
     ),
+    r"no space left on device|runc did not terminate successfully": (
+        "Check whether the engine's disk is full. `docker system df` shows what is on it."
+    ),
     r"could not find free subnet": (
         "The engine has no subnet left for another network. Remove unused sandboxes with sandbox_prune, "
         "or give it more with default_subnet_pools in containers.conf."

@@ -11,6 +11,7 @@ CONTAINER, VOLUME, NETWORK = KINDS = ("container", "volume", "network")
 
 _NEVER_STARTED = ("created", "configured", "initialized")
 
+LIVE_STATES = ("running", "paused", "restarting", "stopping")
 Key = tuple[str, str]  # A kind and an id.
 
 

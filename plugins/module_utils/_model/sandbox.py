@@ -29,8 +29,9 @@ class Sandbox(NamedTuple):
         return [each for each in self.of_kind(CONTAINER) if self.keys.is_helper(each.labels)]
 
     def created(self) -> float | None:
-        """When its newest resource was made."""
-        return _latest([resource.created for resource in self.resources])
+        """When its newest resource was made. Helpers come and go, so they count only where there is nothing else."""
+        lasting = [each for each in self.resources if not self.keys.is_helper(each.labels)]
+        return _latest([resource.created for resource in lasting or self.resources])
 
     def expiry(self) -> float | None:
         leased = [each for each in self.of_kind(CONTAINER) or self.resources if self.keys.expires in each.labels]

@@ -70,7 +70,11 @@ class Convergence:
             self._remove_old(sandbox, existing)
             return self._start(self._create_or_adopt(image, workspace))
         if existing.main.state != "exited":
-            return self._start(existing)
+            try:
+                return self._start(existing)
+            except PreconditionFailed:  # Only then: a rival create may be starting it too, and would be as refused.
+                self.rollback.restarted = [] if existing.main.alive else existing.to_stop()
+                raise
         self.rollback.restarted = stopped = existing.to_stop()
         # The caller's watchdog was forked before it could know of these containers.
         with watchdog(self._engine, lambda: lifecycle.stop(self._engine, stopped)):

@@ -66,6 +66,8 @@ class Provisioner:
         if not engine.traits.honours_no_copy:
             config = with_no_copy_binds(config)
         main = engine.inspect(self._container(container_name(keys, spec.name), config))
+        if not engine.traits.honours_no_copy:
+            self._require_labelled(workspace)
         # An engine that cannot enforce a setting drops it, with at most a warning.
         for difference in differences(spec, keys, main, image):
             raise PreconditionFailed(f"The engine did not make the sandbox as asked: its {difference}.")
@@ -74,6 +76,13 @@ class Provisioner:
             for helper in spec.containers[1:]
         ]
         return SandboxContainers(main, helpers)
+
+    def _require_labelled(self, name: str) -> None:
+        """Podman makes a volume anew, with no labels, if a prune has taken it just before the container mounts it."""
+        volume = self._engine.inspect_volume(Resource(VOLUME, name, name, {}), "inspect-volume")
+        if not volume.labels:
+            self._rollback.unlabelled.append(volume)
+            raise PreconditionFailed(f"The workspace of {self._spec.name} was removed during the create.")
 
     def _volume(self, name: str, role: str | None) -> Resource:
         labels = with_role(self._keys, self._labels, role)

@@ -26,6 +26,7 @@ class CreateRollback(Rollback):
     def __init__(self, engine: Engine, keys: LabelKeys, name: str) -> None:
         self.instance = os.urandom(8).hex()
         self.restarted: list[Resource] = []  # Containers that were there before, stopped.
+        self.unlabelled: list[Resource] = []  # What the engine has made unasked. It is reported, and not removed.
         self.lost_name_race = False  # A rival create of the same name has the main container.
         super().__init__(engine, InstanceScope(keys, name, self.instance))
 
@@ -43,7 +44,9 @@ class CreateRollback(Rollback):
             return outcome
         if self.lost_name_race and any(each.kind == VOLUME for each in self.created):
             self._wait_for_rival(self._engine.cleanup_phase(seconds))
-        return super().run(seconds)
+        outcome = super().run(seconds)
+        outcome.remaining += self.unlabelled
+        return outcome
 
     def _wait_for_rival(self, engine: Engine) -> None:
         """Our volume stays if the rival's container comes up on it. If the rival fails too, it is ours to remove."""

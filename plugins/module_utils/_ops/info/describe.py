@@ -12,7 +12,7 @@ from ..._model import lease
 from ..._model.errors import Refused
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import CONTAINER, NETWORK, VOLUME, Resource
+from ..._model.resources import CONTAINER, LIVE_STATES, NETWORK, VOLUME, Resource
 from ..._model.sandbox import Sandbox, group_by_sandbox
 from ..._model.units import format_timestamp
 from ..common.anonymous_volumes import anonymous_volumes, as_volumes
@@ -84,8 +84,8 @@ def _image(engine: Engine, container: Resource) -> str | None:
 
 
 def _state(mains: list[Resource]) -> str:
-    states = {container.state for container in mains}
-    return next((state for state in ("running", "paused") if state in states), "stopped" if mains else "no-container")
+    live = {container.state for container in mains if container.state in LIVE_STATES}
+    return "paused" if live == {"paused"} else "running" if live else "stopped" if mains else "no-container"
 
 
 def _own_volumes(engine: Engine, sandbox: Sandbox, container: Resource) -> set[str] | None:

@@ -99,7 +99,7 @@ class Removal:
 
     def _attempt(self, resource: Resource) -> None:
         try:
-            now = self._engine.volume_to_remove(resource) if resource.kind == VOLUME else resource
+            now = self._engine.inspect_volume(resource, "remove-volume") if resource.kind == VOLUME else resource
             if now.id == resource.id and has_labels(
                 now.labels, resource.labels
             ):  # Or the name has passed to someone else.

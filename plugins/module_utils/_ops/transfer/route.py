@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Which container's archive a transfer uses. An engine locks that container meanwhile, so a stop would wait."""
+"""Which container's archive a transfer uses. Docker locks that container meanwhile, so a stop would wait."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class HelperRoute(Route):
     def run(self, path: ResolvedPath, transfer: Transfer) -> Outcome[None]:
         # A container has its own writable root, and its own /etc/hosts and the like.
         is_shared = path.mount.type != "root" or (self.main.read_only and not is_under(path.path, "/etc"))
-        if not is_shared:
+        if not (is_shared and self.engine.traits.archive_locks_container):
             return super().run(path, transfer)
         name = self.main.labels[self.keys.id]
         helper_name = f"{container_name(self.keys, name)}_{os.urandom(4).hex()}_transfer"
