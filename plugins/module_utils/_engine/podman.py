@@ -72,12 +72,13 @@ def is_made_up_network(name: str, entry: Any) -> bool:
 
 
 def literal_pattern(path: str) -> str:
-    return re.sub(r"[\[*?\\]", r"[\\\g<0>]", path)
+    """Podman finds no path with an asterisk in it, however that is escaped. So it is spelt as "none of the others"."""
+    return re.sub(r"[\[?\\]", r"\\\g<0>", path).replace("*", "[^\x01-)+-\U0010ffff]")
 
 
 def lstat_pattern(path: str) -> str:
     """In a stopped container Podman follows a link that is named outright, but not one that a pattern matches."""
-    parts = re.fullmatch(r"(.*)([^/\udc80-\udcff])([^/]*)", path, re.DOTALL)
+    parts = re.fullmatch(r"(.*)([^/*\udc80-\udcff])([^/]*)", path, re.DOTALL)
     if not parts or path.count("/") < 2:
         return literal_pattern(path)
     return f"{literal_pattern(parts[1])}[\\{parts[2]}]{literal_pattern(parts[3])}"
