@@ -69,3 +69,4 @@ bench:
 
 tools:
 	@dev/venv .venv dev/requirements/test.txt
+	@ln -sf ../../dev/molecule .venv/bin/molecule
