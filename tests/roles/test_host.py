@@ -20,6 +20,12 @@ def images(host):
     return host.sh("docker images --all --format '{{.Repository}}'").split()
 
 
+def test_the_test_host_cannot_set_up_the_kernel_that_it_shares(host):
+    paths = "/proc/sys/fs/nr_open /proc/sys/kernel/core_pattern /proc/sys/vm/swappiness /proc/sysrq-trigger"
+    assert host.sh(f"find {paths} -writable 2>/dev/null || true") == ""
+    assert host.sh("find /sys/fs/cgroup -maxdepth 2 -name release_agent") == ""  # Only a hierarchy's real root has one.
+
+
 def test_a_bare_machine_passes_check_mode_untouched(on_bare_host):
     operator, host = on_bare_host, on_bare_host.host
     state = "dpkg-query --show; find /etc/systemd/system /usr/local /var/lib/apt/lists"

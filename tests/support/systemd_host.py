@@ -13,15 +13,18 @@ NAME = "builder"
 ENGINE_URL = "unix:///run/docker.sock"  # Inside the container.
 
 # What systemd and an engine need. --privileged asks for every capability, and fails where root lacks one.
+# The kernel is this machine's, so /proc/sys stays read-only: systemd and dockerd would each change its limits.
 _CONTAINER = [
     *(f"--cap-add={name}" for name in ("SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE", "DAC_READ_SEARCH")),
-    *(f"--security-opt={name}=unconfined" for name in ("seccomp", "apparmor", "systempaths")),
+    *(f"--security-opt={name}=unconfined" for name in ("seccomp", "apparmor")),
     *("--cgroupns=private", "--network=none", "--hostname=localhost", "--env=container=docker"),
-    *("--tmpfs=/run:exec", "--volume=/var/lib/docker"),
+    *("--tmpfs=/run:exec", "--volume=/var/lib/docker", "--memory=2g", "--pids-limit=2048"),
 ]
 _MOUNTED = ["/usr", "/srv"]
 _BOOT = """
 mount -o remount,bind,suid /usr  # For sudo, where /tmp is nosuid.
+mount --bind /proc/sys/net /proc/sys/net  # These belong to the container's own network.
+mount -o remount,bind,rw /proc/sys/net
 for place in $(findmnt --list --noheadings --types cgroup,cgroup2 --output target); do
     mount -o remount,bind,rw "$place"
 done
