@@ -7,7 +7,7 @@ from importlib.metadata import version
 from tests.support import engines, machine
 from tests.support.ready import get_ready
 
-from . import growth, speed
+from . import growth, speed, startup
 from .rig import Rig
 
 ROWS = {
@@ -17,6 +17,7 @@ ROWS = {
     "prune": speed.prune,
     "transfer": speed.transfer,
     "stop": speed.stop,
+    "startup": startup.tricks,
     "memory": growth.memory,
     "many": growth.many,
     "crowd": growth.crowd,
