@@ -21,7 +21,7 @@ import gc, sys
 compiled = set()
 def note(event, args):
     what = None
-    if event == "open" and str(args[0]).endswith("_engine/runner.py"):
+    if event == "open" and "_engine/runner.py" in str(args[0]):  # The path may be bytes.
         what = f"pack {{gc.isenabled()}}"
     elif event == "subprocess.Popen" and "AnsiballZ_" in str(args[1]):
         what = f"launch {{gc.isenabled()}}"
