@@ -2,11 +2,14 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 from .images import debian_archive
 from .machine import cached, sh
+
+LARGE = ["usr", "srv"]  # An import is slow, so a host mounts these instead.
 
 # The container has no network, so what the roles install waits in a repository inside the image.
 _BARE = """
@@ -47,7 +50,7 @@ mkdir /etc/docker
 echo '{"bridge": "none", "iptables": false, "exec-opts": ["native.cgroupdriver=cgroupfs"]}' > /etc/docker/daemon.json
 """
 
-# Installs the engine without the roles. Each host begins by unpacking the archive, so it drops what it can.
+# Installs the engine without the roles. It drops what no test needs.
 _EQUIPPED = """
 set -e
 export DEBIAN_FRONTEND=noninteractive
@@ -72,6 +75,20 @@ def bare_archive():
 def equipped_archive():
     """The same with Docker and its SDK, and in /srv/busybox the files of an image."""
     return _derive(bare_archive(), _EQUIPPED, f"equipped-{_digest(_BARE + _EQUIPPED)}.tar", "a host with Docker")
+
+
+def host_tree(*, equipped):
+    """A directory with an archive's LARGE directories unpacked, and all else in rest.tar. No host changes it."""
+    archive = equipped_archive() if equipped else bare_archive()
+    with cached(archive.stem) as tree:
+        if not (tree / "rest.tar").exists():
+            shutil.rmtree(tree, ignore_errors=True)
+            tree.mkdir()
+            sh("tar", "--extract", "--file", archive, "--directory", tree)
+            left_out = (f"--exclude=./{name}/*" for name in LARGE)
+            sh("tar", "--create", "--file", f"{tree}.part", "--directory", tree, *left_out, ".")
+            os.rename(f"{tree}.part", tree / "rest.tar")
+    return tree
 
 
 def _digest(recipe):

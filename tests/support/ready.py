@@ -14,8 +14,8 @@ def get_ready(*groups):
             engines.users_engine()
         elif "test" in groups:  # Only root's tests use these.
             images.debian_archive()
-            host_images.bare_archive()
-            host_images.equipped_archive()
+            host_images.host_tree(equipped=False)
+            host_images.host_tree(equipped=True)
             images.six_sdist()
     except machine.Missing as missing:
         sys.exit(str(missing))

@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from . import engines, machine
-from .host_images import bare_archive, equipped_archive
+from .host_images import host_tree
 from .systemd_host import SystemdHost
 
 LOCK = "host.lock"
@@ -28,7 +28,7 @@ def create(directory, *, equipped):
         sys.exit("Only root can start a scenario's host.")
     destroy(directory)
     machine.install("engine", "test")
-    (equipped_archive if equipped else bare_archive)()  # Here, so that Ctrl-C stops a slow first build.
+    host_tree(equipped=equipped)  # Here, so that Ctrl-C stops a slow first build.
     owner = _molecule_test()
     reading, writing = os.pipe()
     if os.fork() == 0:

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .host_images import bare_archive, equipped_archive
+from .host_images import LARGE, host_tree
 from .machine import sh, wait_for
 
 NAME = "builder"
@@ -20,9 +20,20 @@ _CONTAINER = [
     *("--cgroupns=private", "--network=none", "--hostname=localhost", "--env=container=docker"),
     *("--tmpfs=/run:exec", "--volume=/var/lib/docker", "--memory=2g", "--pids-limit=2048"),
 ]
-_MOUNTED = ["/usr", "/srv"]
+# Runs in the engine's own mount namespace. What a host writes to these directories stays in memory.
+_OVERLAY = """
+layers=$1 tree=$2
+shift 2
+mkdir "$layers"
+mount -t tmpfs tmpfs "$layers"
+cd "$tree"
+for name; do
+    top=$layers/$name
+    mkdir -p -m 755 "$top/upper" "$top/work" "$top/merged"
+    mount -t overlay -o "lowerdir=$name,upperdir=$top/upper,workdir=$top/work" overlay "$top/merged"
+done
+"""
 _BOOT = """
-mount -o remount,bind,suid /usr  # For sudo, where /tmp is nosuid.
 mount --bind /proc/sys/net /proc/sys/net  # These belong to the container's own network.
 mount -o remount,bind,rw /proc/sys/net
 for place in $(findmnt --list --noheadings --types cgroup,cgroup2 --output target); do
@@ -39,15 +50,17 @@ class SystemdHost:
     """
 
     def __init__(self, engine, *, equipped):
+        self._engine = engine
         self._docker = ["docker", "--host", engine.url]
         self._equipped = equipped
         self._id = None
         self._scratch = tempfile.TemporaryDirectory(prefix="sbx-", dir="/tmp")  # Socket paths must be short.
+        self._layers = Path(self._scratch.name, "layers")
         self.inventory = Path(self._scratch.name, "inventory.json")
 
     def __enter__(self):
         try:
-            self._boot(Path(self._scratch.name))
+            self._boot()
             self._let_ssh_in(Path(self._scratch.name))
         except BaseException:
             self.__exit__()
@@ -57,17 +70,13 @@ class SystemdHost:
     def __exit__(self, *_):
         if self._id:  # ssh's master connection ends with its proxy command.
             sh(*self._docker, "rm", "--force", "--volumes", self._id)
-        self._scratch.cleanup()
+        self._scratch.cleanup()  # Removing a mount point detaches it in the engine's namespace too.
 
-    def _boot(self, scratch):
-        # An import is many times slower than tar, so the large directories are mounted instead.
-        root, rest = scratch / "root", scratch / "rest.tar"
-        root.mkdir()
-        archive = equipped_archive() if self._equipped else bare_archive()
-        sh("tar", "--extract", "--file", archive, "--directory", root)
-        sh("tar", "--create", "--file", rest, "--directory", root, *(f"--exclude=.{path}/*" for path in _MOUNTED), ".")
-        image = sh(*self._docker, "import", rest).strip()
-        mounts = [f"--volume={root}{path}:{path}" for path in _MOUNTED]
+    def _boot(self):
+        tree = host_tree(equipped=self._equipped)
+        image = sh(*self._docker, "import", tree / "rest.tar").strip()
+        sh(*self._engine.inside("sh", "-ec", _OVERLAY, "sh", self._layers, tree, *LARGE))
+        mounts = [f"--volume={self._layers}/{name}/merged:/{name}" for name in LARGE]
         self._id = sh(*self._docker, "create", *_CONTAINER, *mounts, image, "sh", "-ec", _BOOT).strip()
         sh(*self._docker, "start", self._id)
         wait_for(lambda: self.run("systemctl is-system-running").stdout.strip() in ("running", "degraded"), "systemd")
