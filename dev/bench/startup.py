@@ -1,8 +1,8 @@
 """What each start-up trick saves, in CPU time, which other load on the machine disturbs less than the clock."""
 
-import resource
 import shutil
 import statistics
+import sys
 from pathlib import Path
 
 from tests.support.controller import task
@@ -12,46 +12,71 @@ from .rig import Rig, check
 
 PAIRS = 21
 
-# A file under plugins/, and the line at its end that takes the trick out.
-QUICK_START = "module_utils/_ansible/quick_start.py"
+ACTION, QUICK_START = "action/sandbox.py", "module_utils/_ansible/quick_start.py"
+
+# The process that a trick speeds up, its file under plugins/, and a last line for that file that takes it out.
 TRICKS = {
-    "compiling each file once": (QUICK_START, "sys.path_hooks.remove(_CompileOnce)"),
-    "no collection during imports": (QUICK_START, "imports_done = gc.enable; gc.enable()"),
-    "no collection during packing": ("action/sandbox.py", "del ActionModule._configure_module"),
+    "compiling each file once": ("module", QUICK_START, "sys.path_hooks.remove(_CompileOnce)"),
+    "no collection during imports": ("module", QUICK_START, "imports_done = gc.enable; gc.enable()"),
+    "no collection during packing": ("worker", ACTION, "del ActionModule._configure_module"),
 }
+
+# Each process is timed alone, as the noise of a whole ansible-playbook is larger than what a trick saves.
+TIMED_PYTHON = """#!/bin/bash
+TIMEFORMAT='%3U %3S'
+{{ time {python} "$@" 2>&3; }} 3>&2 2>{scratch}/module
+"""
+TIMED_ACTION = """
+def timed(self, *args, run=ActionModule.run, **kwargs):
+    import pathlib, time
+    result = run(self, *args, **kwargs)
+    pathlib.Path("{scratch}/worker").write_text(str(time.process_time()))
+    return result
+ActionModule.run = timed
+"""
 
 
 def tricks(rig: Rig) -> None:
     rig.lab.create()
-    whole = _copy(rig.scratch / "whole")
-    for number, (title, (file, undo)) in enumerate(TRICKS.items()):
-        without = _copy(rig.scratch / f"without-{number}")
-        with open(without / "ansible_collections/buildhost/sandbox/plugins" / file, "a") as source:
-            print(undo, file=source)
+    python = rig.scratch / "python"
+    python.write_text(TIMED_PYTHON.format(python=sys.executable, scratch=rig.scratch))
+    python.chmod(0o755)
+    rig.ansible.python = str(python)
+    whole = _copy(rig, "whole")
+    for number, (title, (process, file, undo)) in enumerate(TRICKS.items()):
+        without = _copy(rig, f"without-{number}")
+        _append(without, file, undo)
         pairs = [
-            {side: _cpu_seconds(rig, side) for side in ((whole, without) if turn % 2 else (without, whole))}
+            {side: _cpu_ms(rig, side, process) for side in ((whole, without) if turn % 2 else (without, whole))}
             for turn in range(PAIRS + 1)
         ][1:]  # The first only warms the caches.
-        saved = [1000 * (pair[without] - pair[whole]) for pair in pairs]
+        saved = [pair[without] - pair[whole] for pair in pairs]
         low, median, high = statistics.quantiles(saved)
+        total = statistics.median(pair[without] for pair in pairs)
         print(
-            f"{title:<44} saves {median:.0f} ms of {statistics.median(1000 * pair[without] for pair in pairs):.0f};",
+            f"{title:<44} saves {median:.0f} of the {process}'s {total:.0f} ms;",
             f"quartiles {low:.0f} to {high:.0f}; quicker in {sum(each > 0 for each in saved)} of {PAIRS} pairs",
             flush=True,
         )
 
 
-def _copy(collections: Path) -> Path:
+def _copy(rig: Rig, name: str) -> Path:
+    collection = rig.scratch / name / "ansible_collections/buildhost/sandbox"
     for part in ("meta", "plugins"):
-        shutil.copytree(ROOT / part, collections / "ansible_collections/buildhost/sandbox" / part)
-    return collections
+        shutil.copytree(ROOT / part, collection / part)
+    _append(collection, ACTION, TIMED_ACTION.format(scratch=rig.scratch))
+    return collection
 
 
-def _cpu_seconds(rig: Rig, collections: Path) -> float:
-    """User and system time of ansible-playbook, its worker and the module. The engine's is not counted."""
-    rig.ansible.environment["ANSIBLE_COLLECTIONS_PATH"] = str(collections)
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    result = rig.ansible.play([task("exec", name="box", command="true")]).wait(0).result
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    check(result["rc"] == 0, "exit code")
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def _append(collection: Path, file: str, code: str) -> None:
+    with open(collection / "plugins" / file, "a") as source:
+        print(code, file=source)
+
+
+def _cpu_ms(rig: Rig, collection: Path, process: str) -> float:
+    run = rig.ansible.play([task("exec", name="box", command="true")], ANSIBLE_COLLECTIONS_PATH=collection.parents[2])
+    check(run.wait(0).result["rc"] == 0, "exit code")
+    record = rig.scratch / process
+    seconds = sum(map(float, record.read_text().split()))
+    record.unlink()
+    return 1000 * seconds
