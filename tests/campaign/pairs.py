@@ -70,10 +70,10 @@ class Copy(Operation):
     module = "copy"
 
     def options(self):
-        return {"name": "box", "src": f"{plant(self.place / self.tag, {f'sent-{self.tag}': 'sent'})}/"}
+        return {"name": "box", "src": f"{plant(self.place / self.tag, {f'sent-{self.tag}': BIG})}/"}
 
     def is_there(self, result, box):
-        return read(self.lab, box, f"repo/sent-{self.tag}") == "sent"
+        return read(self.lab, box, f"repo/sent-{self.tag}") == BIG
 
 
 class Fetch(Operation):

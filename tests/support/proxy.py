@@ -34,7 +34,10 @@ class Exchange:
             engine.connect(self.proxy.upstream)
             engine.sendall(b"\r\n".join([f"{self.method} {self.target} HTTP/1.1".encode(), *headers, b"", b""]))
             if in_mid_body:
-                engine.sendall(self._reader.read(400))
+                start = b""
+                while len(start) < 100_000 and not start.endswith(b"\r\n0\r\n\r\n"):
+                    start += self._reader.read1(1 << 16) or b"\r\n0\r\n\r\n"
+                engine.sendall(start)
                 in_mid_body()
             threading.Thread(target=self._pass_input, args=(engine,), daemon=True).start()
             try:
