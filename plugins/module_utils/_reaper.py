@@ -19,17 +19,19 @@ from ._model.message import failure_message
 from ._model.outcome import Outcome
 from ._model.scope import PruneScope
 from ._model.units import parse_age, parse_duration
+from ._ops.cache.prune import prune_caches
 from ._ops.teardown.sweep import TeardownResult, teardown
 from ._text.display import one_line
 
 # None has a default, so that a run by hand cannot remove what the timer's settings would spare.
-OPTIONS = ("label_prefix", "docker_host", "volume_grace", "timeout", "api_timeout")
+OPTIONS = ("label_prefix", "docker_host", "volume_grace", "cache_age", "timeout", "api_timeout")
 
 
 class Settings(NamedTuple):
     keys: LabelKeys
     endpoint: Endpoint
     volume_grace: float
+    cache_age: float
     timeout: float
     api_timeout: float
 
@@ -39,7 +41,7 @@ def flag(option: str) -> str:
 
 
 def read_settings(argv: Sequence[str] | None) -> Settings:
-    parser = argparse.ArgumentParser(description="Remove the sandboxes whose lease is over, as sandbox_prune does.")
+    parser = argparse.ArgumentParser(description="Remove expired sandboxes and old caches, as sandbox_prune does.")
     for option in OPTIONS:
         parser.add_argument(flag(option), required=True)
     given = parser.parse_args(argv)
@@ -47,6 +49,7 @@ def read_settings(argv: Sequence[str] | None) -> Settings:
         LabelKeys(given.label_prefix),
         Endpoint(given.docker_host),
         parse_age("volume_grace", given.volume_grace, zero_ok=True),
+        parse_age("cache_age", given.cache_age),
         parse_duration("timeout", given.timeout),
         parse_duration("api_timeout", given.api_timeout),
     )
@@ -63,8 +66,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         other_host = settings.endpoint.other_host
         engine = Engine(settings.endpoint, settings.api_timeout, settings.timeout, cancellation)
         outcome = teardown(engine, PruneScope(settings.keys, expired=True, volume_grace=settings.volume_grace))
+        if outcome.verified and not outcome.cancelled:
+            caches = prune_caches(engine.next_phase(settings.timeout), settings.keys, settings.cache_age)
+            outcome.include(caches)
+            outcome.value.removed += caches.value.removed + caches.value.removed_images
     for resource in outcome.value.removed:
-        print(f"Removed {resource.kind} {one_line(resource.name)}", flush=True)
+        print(f"Removed {resource.kind} {one_line(resource.name or resource.id)}", flush=True)
     for warning in outcome.warnings:
         print(warning, file=sys.stderr)
     if outcome.failed:

@@ -21,6 +21,7 @@ ARGUMENT_SPEC: Spec = {
     **NAME,
     **COMMAND,
     **timeout_option("30m"),
+    "start": {"type": "bool", "default": False},
     "on_timeout": {"type": "str", "default": "stop", "choices": ["stop", "restart"]},
 }
 
@@ -31,6 +32,7 @@ def operate(task: Task) -> Outcome[ExecResult]:
         task.keys,
         parse_name(task.params["name"]),
         read_command(task.params, task.timeout),
+        start=bool(task.params["start"]),
         restart=task.params["on_timeout"] == "restart",
         check_mode=task.check_mode,
     )

@@ -11,16 +11,17 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options
     parse_name,
     timeout_option,
 )
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.scalars import mapping
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
 from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.info.describe import InfoResult, info
 
-ARGUMENT_SPEC: Spec = {"name": {"type": "raw"}, **timeout_option("10m")}
+ARGUMENT_SPEC: Spec = {"name": {"type": "raw"}, "labels": {"type": "dict"}, **timeout_option("10m")}
 
 
 def operate(task: Task) -> Outcome[InfoResult]:
-    name = task.params["name"]
-    return info(task.engine, task.keys, None if name is None else parse_name(name))
+    name, labels = task.params["name"], mapping("labels", task.params["labels"])
+    return info(task.engine, task.keys, None if name is None else parse_name(name), labels)
 
 
 def main() -> None:

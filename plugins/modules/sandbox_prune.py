@@ -9,6 +9,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.scalars import mapping
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.teardown import (
     TEARDOWN,
+    read_retry_for,
     teardown_with_options,
 )
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
@@ -16,7 +17,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._model.errors im
 from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
 from ansible_collections.buildhost.sandbox.plugins.module_utils._model.scope import PruneScope
 from ansible_collections.buildhost.sandbox.plugins.module_utils._model.units import parse_age
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown.sweep import TeardownResult
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.cache.prune import PruneResult, prune_caches
 
 _ABSENT = "(not given)"
 
@@ -27,26 +28,36 @@ ARGUMENT_SPEC: Spec = {
     "labels": {"type": "dict", "fallback": (lambda: {_ABSENT: ""}, [])},
     "expired": {"type": "bool", "default": False},
     "volume_grace": {"type": "raw", "default": "7d"},
+    "caches": {"type": "bool", "default": False},
 }
 
 
-def operate(task: Task) -> Outcome[TeardownResult]:
+def operate(task: Task) -> Outcome[PruneResult]:
     params = task.params
-    for selector in ("older_than", "labels", "expired"):
+    for selector in ("older_than", "labels", "expired", "caches"):
         if params[selector] in (None, "", {}):
             raise BadInput(f"{selector} is given but empty. To prune without this selector, leave it out.")
+    older_than = None if params["older_than"] == _ABSENT else parse_age("older_than", params["older_than"])
+    if params["caches"]:
+        if params["expired"] or params["keep_volume"] or _ABSENT not in params["labels"]:
+            raise BadInput("With caches, the only selector is older_than: leave out expired, labels and keep_volume.")
+        return prune_caches(task.engine, task.keys, older_than, read_retry_for(task), task.check_mode)
     scope = PruneScope(
         task.keys,
-        older_than=None if params["older_than"] == _ABSENT else parse_age("older_than", params["older_than"]),
+        older_than=older_than,
         expired=params["expired"],
         volume_grace=parse_age("volume_grace", params["volume_grace"], zero_ok=True),
         labels=None if _ABSENT in params["labels"] else mapping("labels", params["labels"]),
     )
-    return teardown_with_options(task, scope)
+    removal = teardown_with_options(task, scope)
+    outcome = Outcome(PruneResult(removal.value.removed, removal.value.kept))
+    outcome.include(removal)
+    outcome.diff = removal.diff
+    return outcome
 
 
 def main() -> None:
-    run(ARGUMENT_SPEC, operate, TeardownResult())
+    run(ARGUMENT_SPEC, operate, PruneResult())
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from __future__ import annotations
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import Task
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.job import JOB, read_job
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.steps import expand_steps
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
 from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.job.run import JobResult, run_job
@@ -19,7 +20,7 @@ def operate(task: Task) -> Outcome[JobResult]:
 
 
 def main() -> None:
-    run(ARGUMENT_SPEC, operate, JobResult())
+    run(ARGUMENT_SPEC, operate, JobResult(), expand_steps)
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ class Fake(Engine):
             "GET /version": lambda: {"ApiVersion": "1.41"},
             "GET /containers/json": lambda: _filtered(self.containers, query),
             "GET /volumes": lambda: {"Volumes": _filtered(self.volumes, query), "Warnings": None},
+            "GET /images/json": list,
             "GET /networks": lambda: _filtered(self.networks, query),
             "POST /containers/create": lambda: self._create_container(query["name"], body),
             "POST /volumes/create": lambda: self._create_volume(body["Name"], body.get("Labels")),

@@ -56,7 +56,7 @@ def test_every_call_ends_at_its_deadline(proxy, name, fault):
 
 
 @pytest.mark.timeout(30)
-@pytest.mark.parametrize("name", sorted(set(CALLS) - {"pull", "put_archive"}))
+@pytest.mark.parametrize("name", sorted(set(CALLS) - {"pull", "put_archive", "wait"}))
 def test_api_timeout_limits_the_wait_for_an_answer(proxy, name):
     proxy.on("", faults.hang)
     with pytest.raises(TimedOut):

@@ -17,7 +17,7 @@ from .._text.masking import MASK
 from .options.common import Params, Spec
 from .options.scalars import may_be_named
 
-PRIVATE = ("env", "stdin")
+PRIVATE = ("env", "stdin", "secrets")
 
 
 def refusals(params: Params, spec: Spec, where: str = "") -> Iterator[str]:
@@ -39,7 +39,7 @@ def refusals(params: Params, spec: Spec, where: str = "") -> Iterator[str]:
         elif "options" in option:
             yield from _suboption_refusals(key, value, option, where)
         elif option["type"] != "dict" and _holds_private(value):  # A label may well be called env.
-            yield f"{key}{where} holds {' or '.join(PRIVATE)}, which does not belong there. Check the indentation."
+            yield f"{key}{where} holds one of {', '.join(PRIVATE)}, which does not belong there. Check the indentation."
 
 
 def _suboption_refusals(key: str, value: object, option: Params, where: str) -> Iterator[str]:
@@ -55,6 +55,15 @@ def _suboption_refusals(key: str, value: object, option: Params, where: str) -> 
             yield from refusals(check_type_dict(item), option["options"], f" in {place}")
         except (TypeError, ValueError):
             yield f"The value of {place} must be a dictionary of options."
+
+
+def secret_values(params: Any) -> Iterator[str]:
+    """Those of the option `secrets`, at any depth."""
+    for key, value in params.items() if isinstance(params, dict) else enumerate(params):
+        if key == "secrets" and isinstance(value, dict):
+            yield from (str(each) for each in value.values() if each is not None)
+        elif isinstance(value, (dict, list)) and key not in (*PRIVATE, "labels"):
+            yield from secret_values(value)
 
 
 def shown(params: Any, spec: Spec) -> Any:

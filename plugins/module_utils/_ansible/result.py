@@ -12,6 +12,7 @@ from .._model.errors import EngineError, TimedOut
 from .._model.message import MOST_LISTED
 from .._model.outcome import Outcome
 from .._model.resources import Resource
+from .._text.secrets import Secrets
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -36,6 +37,14 @@ def valid_utf8(value: Any) -> Any:
     if isinstance(value, list):
         return [valid_utf8(each) for each in value]
     return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not value.isascii() else value
+
+
+def without_secrets(value: Any, secrets: Secrets) -> Any:
+    if isinstance(value, dict):
+        return {key: without_secrets(each, secrets) for key, each in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(each, secrets) for each in value]
+    return secrets.masked(value) if isinstance(value, str) else value
 
 
 def _failure(error: EngineError) -> dict[str, Any]:

@@ -5,37 +5,53 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._model import lease
-from .._model.labels import LabelKeys
+from .._model.labels import USER_NAME_LABEL, LabelKeys
 from .._model.resources import Container, Image
 from .._model.spec import DEFAULT_CPUS, ContainerSpec, SandboxSpec, VolumeSpec
 from .._model.workspace import HOME, REPO
+from .._model.writable import SCRATCH
 
 Config = dict[str, Any]
+_HOSTNAME = "sandbox"
 
 
 def main_config(
     spec: SandboxSpec,
     keys: LabelKeys,
     labels: dict[str, str],
-    image: Image,
+    images: tuple[Image, Image],
     volumes: Mapping[VolumeSpec, str],
     network: str | None,
 ) -> Config:
-    """`labels` are those that all the sandbox's resources get, and `volumes` has the name of each volume."""
-    main = spec.main
-    settings = {"env": sorted(main.env), "labels": sorted(spec.labels), "runtime": main.runtime}
+    """`labels` are those that all the sandbox's resources get, and `volumes` has the name of each volume.
+
+    `images` are the one that the user named, and the one derived from it.
+    """
+    main, (base, derived) = spec.main, images
+    settings = {
+        "env": sorted(main.env),
+        "labels": sorted(spec.labels),
+        "runtime": main.runtime,
+        "image": main.image,
+        "image_id": base.id,
+        "writable": main.writable,
+        "helpers": [each.role for each in spec.containers[1:]],
+    }
+    user = {"USER": derived.labels[USER_NAME_LABEL]} if USER_NAME_LABEL in derived.labels else {}
     keeper = main._replace(
+        image=derived.id,
         command=tuple(lease.keeper_command(keys.expiry(labels) or 0)),
         user=lease.KEEPER_USER,
-        env=lease.keeper_env({"HOME": HOME, **main.env}, image.env),
+        env=lease.keeper_env({"HOME": HOME, **user, **main.env}, base.env),
     )
-    config = _hardened(keeper, keys, labels, volumes, Init=True, NetworkMode=network or "none")
+    host = {"Init": True, "NetworkMode": network or "none", "ExtraHosts": [f"{_HOSTNAME}:127.0.0.1"]}
     return {
-        **config,
+        **hardened_config(keeper, labels, _mounts(main, keys, labels, volumes), **host),
+        "Hostname": _HOSTNAME,
         "WorkingDir": REPO,
         "Labels": {**labels, keys.user: main.user, keys.settings: json.dumps(settings)},
     }
@@ -44,37 +60,39 @@ def main_config(
 def helper_config(
     helper: ContainerSpec, keys: LabelKeys, labels: dict[str, str], volumes: Mapping[VolumeSpec, str], main_id: str
 ) -> Config:
-    joined = f"container:{main_id}"
-    return _hardened(helper, keys, labels, volumes, NetworkMode=joined, PidMode=joined)
+    joined, mounts = f"container:{main_id}", _mounts(helper, keys, labels, volumes)
+    return hardened_config(helper, with_role(keys, labels, helper.role), mounts, NetworkMode=joined, PidMode=joined)
 
 
-def transfer_config(keys: LabelKeys, main: Container) -> Config:
-    """A second handle on the main container's files. It is never started, and could run nothing if it were."""
-    labels = {key: value for key, value in main.labels.items() if key not in (keys.user, keys.settings)}
+def handle_config(image_id: str, labels: dict[str, str], **host: object) -> Config:
+    """For a container that is only a handle on files. It is never started, and could run nothing if it were."""
     return {
-        "Image": main.image_id,
+        "Image": image_id,
         "Entrypoint": ["/dev/null"],
-        "User": lease.KEEPER_USER,
-        "Labels": with_role(keys, labels, "transfer"),
-        "HostConfig": {"VolumesFrom": [main.id], "ReadonlyRootfs": True, "NetworkMode": "none", "CapDrop": ["ALL"]},
+        "Labels": labels,
+        "HostConfig": {"NetworkMode": "none", "CapDrop": ["ALL"], **host},
     }
+
+
+def shared_labels(keys: LabelKeys, main: Container) -> dict[str, str]:
+    """Those of a main container that its helpers carry too."""
+    return {key: value for key, value in main.labels.items() if key not in (keys.user, keys.settings)}
 
 
 def with_role(keys: LabelKeys, labels: dict[str, str], role: str | None) -> dict[str, str]:
     return {**labels, keys.role: role} if role else labels
 
 
-def _hardened(
-    spec: ContainerSpec, keys: LabelKeys, labels: dict[str, str], volumes: Mapping[VolumeSpec, str], **host: object
-) -> Config:
+def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequence[Config], **host: object) -> Config:
     memory, cpus, pids = spec.limits
     return {
         "Image": spec.image,
         "Entrypoint": spec.command[:1],
         "Cmd": spec.command[1:],
         "User": spec.user,
+        "WorkingDir": "/",
         "Env": [f"{name}={value}" for name, value in spec.env.items()],
-        "Labels": with_role(keys, labels, spec.role),
+        "Labels": labels,
         "Healthcheck": {"Test": ["NONE"]},
         "StopTimeout": 0,
         "HostConfig": {
@@ -82,20 +100,31 @@ def _hardened(
             "CapDrop": ["ALL"],
             "SecurityOpt": ["no-new-privileges"],
             "IpcMode": "private",
+            "NetworkMode": "none",
             "Memory": memory,
             "MemorySwap": memory,
             "NanoCpus": round((cpus or DEFAULT_CPUS) * 1e9),
             "PidsLimit": pids,
             "Runtime": spec.runtime or "",
-            "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={memory // 2}"},
-            "Mounts": [_mount(each, volumes[each], with_role(keys, labels, each.role)) for each in spec.volumes],
+            "ShmSize": memory // 2,
+            "Tmpfs": dict.fromkeys(SCRATCH, f"rw,exec,nosuid,nodev,mode=1777,size={memory // 2}"),
+            "Mounts": list(mounts),
             "LogConfig": {"Type": "json-file"},  # The keeper's output has to be readable, whatever the default.
             **host,
         },
     }
 
 
-def _mount(volume: VolumeSpec, name: str, labels: dict[str, str]) -> Config:
-    # The labels count only if the volume has vanished by now, and the engine makes it anew.
-    options = {"NoCopy": volume.role is None, "Labels": labels}
-    return {"Type": "volume", "Source": name, "Target": volume.path, "VolumeOptions": options}
+def volume_mount(name: str, path: str, labels: dict[str, str], *, copy_image: bool, read_only: bool = False) -> Config:
+    """The labels count only if the volume has vanished by now, and the engine makes it anew."""
+    options = {"NoCopy": not copy_image, "Labels": labels}
+    return {"Type": "volume", "Source": name, "Target": path, "ReadOnly": read_only, "VolumeOptions": options}
+
+
+def _mounts(
+    spec: ContainerSpec, keys: LabelKeys, labels: dict[str, str], names: Mapping[VolumeSpec, str]
+) -> list[Config]:
+    return [
+        volume_mount(names[each], each.path, with_role(keys, labels, each.role), copy_image=each.role is not None)
+        for each in spec.volumes
+    ]

@@ -24,6 +24,9 @@ class Deadline:
     def passed(self) -> bool:
         return self.left() == 0
 
+    def expire(self) -> None:
+        self.end = min(self.end, time.monotonic())
+
     def capped(self, seconds: float) -> Deadline:
         """The earlier of this deadline and one that many seconds from now."""
         return self if self.left() <= seconds else Deadline(seconds)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from .._model.errors import Refused, is_missing
-from .._model.resources import CONTAINER, NETWORK, VOLUME, Container, ExecState, Image, PathInfo, Resource
+from .._model.resources import CONTAINER, IMAGE, NETWORK, VOLUME, Container, ExecState, Image, PathInfo, Resource
 from .._model.units import parse_timestamp
 from . import podman, replies, streams
 from .call import Call
@@ -45,6 +45,7 @@ class Engine(Runner):
             CONTAINER: lambda call: replies.containers(call.client.containers(all=True, filters=filters)),
             VOLUME: lambda call: replies.volumes(call.client.volumes(filters=filters)),
             NETWORK: lambda call: replies.networks(call.client.networks(filters=filters)),
+            IMAGE: lambda call: replies.images(call.client.images(filters=filters)),
         }
         return self._call(f"list-{kind}s", "", work[kind])
 
@@ -60,6 +61,7 @@ class Engine(Runner):
             CONTAINER: lambda call: call.client.remove_container(resource.id, v=anonymous_volumes, force=True),
             VOLUME: lambda call: call.client.remove_volume(resource.id),
             NETWORK: lambda call: call.client.remove_network(resource.id),
+            IMAGE: lambda call: call.client.remove_image(resource.id, noprune=True),  # Its parent is not ours.
         }
         self._call(f"remove-{resource.kind}", resource.name, work[resource.kind])
 
@@ -87,6 +89,10 @@ class Engine(Runner):
 
     def start(self, container: Resource) -> None:
         self._call("start-container", container.name, lambda call: call.client.start(container.id))
+
+    def wait(self, container: Resource) -> None:
+        """Returns when the engine says that the container has ended. Only an inspect tells how."""
+        self._call("wait-container", container.name, lambda call: call.client.wait(container.id), CallKind.SLOW)
 
     def stop(self, container: Resource) -> None:
         self._call("stop-container", container.name, lambda call: call.client.stop(container.id, timeout=0))
@@ -154,6 +160,13 @@ class Engine(Runner):
 
         self._call("pull-image", name, pull, CallKind.SLOW)
 
+    def commit(self, container: Resource, name: str, labels: dict[str, str]) -> None:
+        """Makes an image. The labels must need no quoting."""
+        repository, _, tag = name.rpartition(":")
+        changes = [f'LABEL {key}="{value}"' for key, value in labels.items()]
+        params = {"container": container.id, "repo": repository, "tag": tag, "pause": "false", "changes": changes}
+        self._call("create-image", name, lambda call: call.request("POST", "/commit", params=params, json={}))
+
     def create_volume(self, name: str, labels: dict[str, str]) -> Resource:
         """If the name is taken, this returns the volume that has it, with that volume's labels."""
         return self._call(
@@ -169,7 +182,9 @@ class Engine(Runner):
 
     def create_container(self, name: str, config: dict[str, Any]) -> Resource:
         def create(call: Call) -> Resource:
-            reply = call.client.create_container_from_config(config, name)
+            reply = call.client.create_container_from_config(
+                config if self.traits.honours_no_copy else podman.with_no_copy_binds(config), name
+            )
             return Resource(CONTAINER, replies.identifier(reply["Id"]), name, config["Labels"])
 
         return self._call("create-container", name, create)

@@ -82,10 +82,10 @@ def lstat_pattern(path: str) -> str:
 
 def with_no_copy_binds(config: dict[str, Any]) -> dict[str, Any]:
     """Podman ignores NoCopy in a mount, but knows the older spelling."""
-    mounts = config["HostConfig"]["Mounts"]
+    mounts = config["HostConfig"].get("Mounts", [])
     empty = [mount for mount in mounts if mount["VolumeOptions"]["NoCopy"]]
     host = {
         "Mounts": [mount for mount in mounts if mount not in empty],
-        "Binds": [f"{mount['Source']}:{mount['Target']}:nocopy" for mount in empty],
+        "Binds": [f"{each['Source']}:{each['Target']}:nocopy{',ro' if each['ReadOnly'] else ''}" for each in empty],
     }
     return {**config, "HostConfig": {**config["HostConfig"], **host}}

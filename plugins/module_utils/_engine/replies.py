@@ -9,7 +9,7 @@ import json
 import re
 from typing import Any, TypeVar
 
-from .._model.resources import CONTAINER, NETWORK, VOLUME, Container, ExecState, Image, Mount, PathInfo, Resource
+from .._model.resources import CONTAINER, IMAGE, NETWORK, VOLUME, Container, ExecState, Image, Mount, PathInfo, Resource
 from .._model.units import parse_timestamp
 from . import podman
 
@@ -132,13 +132,31 @@ def exec_state(reply: Any) -> ExecState:
 
 def image(reply: Any) -> Image:
     config = reply["Config"] or {}
-    return Image(reply["Id"].removeprefix("sha256:"), _env(config.get("Env")), list(config.get("Volumes") or {}))
+    return Image(
+        reply["Id"].removeprefix("sha256:"),
+        _env(config.get("Env")),
+        list(config.get("Volumes") or {}),
+        _labels(config.get("Labels")),
+    )
+
+
+def images(reply: Any) -> list[Resource]:
+    """The name has all of an image's tags, and is empty if it has none."""
+    return [
+        Resource(
+            IMAGE,
+            identifier(each["Id"].removeprefix("sha256:")),
+            " ".join(tag for tag in each["RepoTags"] or [] if tag != "<none>:<none>"),
+            _labels(each["Labels"]),
+            float(each["Created"]),
+        )
+        for each in require_type(reply, list)
+    ]
 
 
 def path_info(header: str, *, tells_targets: bool) -> PathInfo:
     stat = json.loads(base64.b64decode(header, altchars="-_"))
     is_link = stat["mode"] & _GO_MODE_SYMLINK
     target = (require_type(stat["linkTarget"], str) if tells_targets else "") if is_link else None
-    return PathInfo(
-        bool(stat["mode"] & _GO_MODE_DIR), target, require_type(stat["size"], int), parse_timestamp(stat["mtime"])
-    )
+    size, mtime = require_type(stat["size"], int), parse_timestamp(stat["mtime"])
+    return PathInfo(bool(stat["mode"] & _GO_MODE_DIR), target, size, mtime, stat["mode"] & 0o777)

@@ -48,9 +48,25 @@ class PackedFile(NamedTuple):
     mtime: float
 
 
+class Entry(NamedTuple):
+    name: str
+    mode: int
+    uid: int
+    gid: int
+    content: bytes | None = None  # None for a directory.
+
+
+def small_archive(entries: Sequence[Entry]) -> bytes:
+    pieces = []
+    for name, mode, uid, gid, content in entries:
+        kind, data = tarfile.DIRTYPE if content is None else tarfile.REGTYPE, content or b""
+        pieces += [_header(name, kind, mode, time.time_ns(), uid, gid, len(data)), data, _padding(len(data))]
+    return b"".join(pieces) + _END
+
+
 def directories(names: Sequence[str], uid: int, gid: int) -> bytes:
     """A whole archive of just these new directories."""
-    return b"".join(_new_directory(name, uid, gid) for name in names) + _END
+    return small_archive([Entry(name, 0o755, uid, gid) for name in names])
 
 
 class Packer:
@@ -140,7 +156,11 @@ def _content(path: str, size: int) -> Iterator[bytes]:
             yield data
     finally:
         os.close(fd)
-    yield bytes(-size % tarfile.BLOCKSIZE)
+    yield _padding(size)
+
+
+def _padding(size: int) -> bytes:
+    return bytes(-size % tarfile.BLOCKSIZE)
 
 
 def _new_directory(name: str, uid: int, gid: int) -> bytes:

@@ -6,18 +6,19 @@ from __future__ import annotations
 
 import errno
 import os
+import posixpath
 import stat
 import tarfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from .._model.errors import SandboxError
 from .._model.units import format_size
-from .._model.workspace import DEEPEST
+from .._model.workspace import DEEPEST, is_under
 from .._text.display import one_line, quoted
 from .archive import Archive, BrokenArchive
+from .selection import Selection
 
 MOST_REFUSALS_LISTED = 1000
 
@@ -26,9 +27,14 @@ _LONGEST_PATH = 3072  # Leaves room in PATH_MAX for dest.
 _IN_THE_WAY = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR)
 
 
-class FetchLimits(NamedTuple):
+@dataclass
+class FetchLimits:
+    """They hold for all the fetches that are given the same object."""
+
     size: int
     files: int
+    used_size: int = 0
+    used_files: int = 0
 
 
 @dataclass
@@ -67,20 +73,29 @@ class _Refusal(Exception):
 
 
 class Unpacker:
-    """The archive's one top entry, `top`, lands on the path `place`. An empty `place` takes its contents."""
+    """The archive is that of `source`. That lands on the path `place`, and an empty `place` takes its contents."""
 
     def __init__(
-        self, root: str, top: str, is_dir: bool, place: Sequence[str], limits: FetchLimits, fetched: FetchResult
+        self,
+        root: str,
+        source: str,
+        is_dir: bool,
+        place: Sequence[str],
+        limits: FetchLimits,
+        fetched: FetchResult,
+        selection: Selection | None = None,
     ) -> None:
         self.last = ""  # The name of the entry that was reached last.
         self._root = root
-        self._top = top
+        self._source = source
+        self._top = posixpath.basename(source)
+        self._selection = selection
         self._is_dir = is_dir
         self._place = list(place)
         self._limits = limits
         self._fetched = fetched
-        self._entries = -is_dir  # The top directory is not counted.
-        self._announced = 0
+        self._entries = limits.used_files - (is_dir and not selection)  # The top directory is not counted.
+        self._announced = limits.used_size
         self._open: tuple[list[str], int, os.stat_result] | None = None
 
     def unpack(self, archive: Archive, check: Callable[[], None]) -> None:
@@ -88,21 +103,30 @@ class Unpacker:
             for member in archive:
                 check()
                 self.last = member.name or "."
-                self._count(member.size if member.isreg() else 0)
-                self._try(archive, member)
+                selection = self._selection
+                if not selection or selection.takes(tuple(member.name.split("/")[1:]), member):
+                    self._count(member.size if member.isreg() else 0)
+                    self._try(archive, member)
+                elif selection.is_over:
+                    break
         finally:
             self._leave()
         if not self.last:
             raise BrokenArchive("it is empty")
 
+    def use_up_limits(self) -> None:
+        self._limits.used_files, self._limits.used_size = self._entries, self._announced
+
     def _count(self, size: int) -> None:
         """By what a header announces, so that a huge file fails before any of it is read."""
         self._entries += 1
         self._announced += size
-        if self._entries > self._limits.files:
-            raise SandboxError(f"{quoted(self._top)} has more than {self._limits.files} entries (max_files).")
-        if self._announced > self._limits.size:
-            raise SandboxError(f"{quoted(self._top)} holds more than {format_size(self._limits.size)} (max_size).")
+        limits = self._limits
+        if self._entries > limits.files or self._announced > limits.size:
+            what = f"With the artifacts before it, {quoted(self._top)}" if limits.used_files else quoted(self._top)
+            if self._entries > limits.files:
+                raise SandboxError(f"{what} has more than {limits.files} entries (max_files).")
+            raise SandboxError(f"{what} holds more than {format_size(limits.size)} (max_size).")
 
     def _try(self, archive: Archive, member: tarfile.TarInfo) -> None:
         shown = member.name
@@ -155,7 +179,9 @@ class Unpacker:
         if member.issym():
             if not member.linkname or "\0" in member.linkname or len(member.linkname) > _LONGEST_PATH:
                 raise _Refusal("a link with an impossible target")
-            os.symlink(member.linkname, name, dir_fd=parent)  # Judged later, when all that it leads through is there.
+            os.symlink(
+                self._link_target(member), name, dir_fd=parent
+            )  # Judged later, when all that it leads through is there.
         elif member.islnk():
             self._hard_link(member.linkname, parent, name)
         else:
@@ -164,6 +190,13 @@ class Unpacker:
                 file.flush()
                 _set_mode_and_time(file.fileno(), member, 0o400)
             self._fetched.bytes += member.size
+
+    def _link_target(self, member: tarfile.TarInfo) -> str:
+        """An absolute link to another part of what is fetched becomes a relative one."""
+        if not (self._source.startswith("/") and is_under(member.linkname, self._source)):
+            return member.linkname
+        link = posixpath.join(posixpath.dirname(self._source), member.name)
+        return posixpath.relpath(member.linkname, posixpath.dirname(link))
 
     def _hard_link(self, target: str, parent: int, name: str) -> None:
         try:

@@ -6,6 +6,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .._text.secrets import Secrets
+from .script import Script
+
 
 class Command(NamedTuple):
     argv: list[str]
@@ -18,6 +21,10 @@ class Command(NamedTuple):
     max_output: int
     log_path: str | None
     max_log: int
+    stop_grace: float
+    script: Script | None  # What `argv` was made from, if it was.
+    secrets: dict[str, str]
+    masked: Secrets  # Its own, and in a job those of the other steps, which they may have left in a file.
 
     def sensitive_values(self) -> list[str]:
         return [*self.env.values(), (self.stdin or b"").decode(errors="replace")]

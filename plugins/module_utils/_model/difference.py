@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import NamedTuple
 
 from .._text.display import one_line
@@ -68,15 +67,17 @@ def missing_helpers(spec: SandboxSpec, keys: LabelKeys, existing: SandboxContain
 def differences(spec: SandboxSpec, keys: LabelKeys, container: Container, image: Image | None) -> list[Difference]:
     """What only a new main container could put right."""
     try:
-        stored = json.loads(container.labels[keys.settings])
+        stored = keys.stored_settings(container.labels)
         env_names, label_names, runtime = set(stored["env"]), set(stored["labels"]), stored["runtime"]
-    except (ValueError, LookupError, TypeError):
+    except (LookupError, TypeError):
         return [Difference("container", "made by hand", "by sandbox_create")]
     main = spec.main
     hardened = container.hardened and container.user == lease.KEEPER_USER
+    base_image = stored.get("image_id", container.image_id)
     pairs = {
         "hardening": ("whole" if hardened else "incomplete", "whole"),
-        "image": (container.image_id[:12], image.id[:12] if image else f"a new pull of {main.image}"),
+        "image": (base_image[:12], image.id[:12] if image else f"a new pull of {main.image}"),
+        "writable": (str(stored.get("writable", [])), str(main.writable)),
         "network": ("bridge" if container.networks else "none", "bridge" if spec.bridge else None),
         "memory": (format_size(container.memory), format_size(main.limits.memory)),
         "cpus": (f"{container.cpus:g}", f"{main.limits.cpus:g}"),

@@ -7,7 +7,7 @@ from __future__ import annotations
 import math
 import re
 
-from .spec import ContainerSpec
+from .spec import Limits
 from .units import KIB, format_size
 
 _MARK = "kernel: "
@@ -70,17 +70,17 @@ class KernelReport:
         limited = self._number("memory.swap.max") == 0 or self._number("memory.memsw.limit_in_bytes") <= memory
         return not limited and not self._is_gvisor and self._number("SwapTotal") > 0
 
-    def objection(self, spec: ContainerSpec, *, networked: bool) -> str | None:
+    def objection(self, wanted: Limits, runtime: str | None, *, networked: bool) -> str | None:
         """Why the container is not the sandbox that was asked for, if it is not."""
-        limits, hardening = self._missing_limits(spec), self._missing_hardening(spec, networked)
+        limits, hardening = self._missing_limits(wanted), self._missing_hardening(runtime or "", networked)
         if not limits and not hardening:
             return None
         advice = [_NEEDS_CGROUPS] if limits else []
         advice += ["Check the engine's runtime and its default settings."] if hardening else []
         return " ".join([f"the kernel does not enforce {', '.join(limits + hardening)}.", *advice])
 
-    def _missing_limits(self, spec: ContainerSpec) -> list[str]:
-        memory, cpus, pids = spec.limits
+    def _missing_limits(self, wanted: Limits) -> list[str]:
+        memory, cpus, pids = wanted
         if self._is_gvisor:  # Its cgroup is out of sight, but it takes its total memory from there.
             holds = {f"the memory limit ({format_size(memory)})": self._number("MemTotal") * KIB <= memory}
         else:
@@ -92,7 +92,7 @@ class KernelReport:
             }
         return [limit for limit, held in holds.items() if not held]
 
-    def _missing_hardening(self, spec: ContainerSpec, networked: bool) -> list[str]:
+    def _missing_hardening(self, runtime: str, networked: bool) -> list[str]:
         facts = self._facts
         holds = {
             "a process namespace of its own, kept by the lease keeper's user": self._number("Uid") == KEEPER_UID,
@@ -100,7 +100,7 @@ class KernelReport:
             "no-new-privileges": self._is_gvisor or self._number("NoNewPrivs") == 1,
             "the read-only root": facts.get("root") == "ro",
             "network: none": networked or not self.interface,
-            f"the runtime {spec.runtime}": self._is_gvisor or not re.search("runsc|gvisor", spec.runtime or ""),
+            f"the runtime {runtime}": self._is_gvisor or not re.search("runsc|gvisor", runtime),
         }
         return [setting for setting, held in holds.items() if not held]
 

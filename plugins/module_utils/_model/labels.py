@@ -4,14 +4,19 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from .._text.display import quoted
 from .errors import BadInput
 from .units import parse_timestamp
 
 DEFAULT_PREFIX = "buildhost.sandbox"
+# On a derived image, which sandboxes of every prefix share.
+BASE_IMAGE_LABEL = f"{DEFAULT_PREFIX}.derived.from"
+USER_NAME_LABEL = f"{DEFAULT_PREFIX}.derived.user"
 
 
 class LabelKeys:
@@ -30,6 +35,12 @@ class LabelKeys:
         self.role = f"{prefix}.role"
         self.user = f"{prefix}.user"
         self.settings = f"{prefix}.settings"
+        self.derived = f"{prefix}.derived"
+        self.cache = f"{prefix}.cache"
+        self.cache_key = f"{prefix}.cache.key"
+        self.cache_saved = f"{prefix}.cache.saved"
+        self.cache_generation = f"{prefix}.cache.generation"
+        self.cache_part = f"{prefix}.cache.part"
 
     def identity_labels(self, name: str | None = None) -> dict[str, str]:
         """What every resource of one sandbox carries, or of any sandbox if no name is given."""
@@ -40,6 +51,14 @@ class LabelKeys:
 
     def is_helper(self, labels: Mapping[str, str]) -> bool:
         return bool(labels.get(self.role))
+
+    def stored_settings(self, labels: Mapping[str, str]) -> dict[str, Any]:
+        """What sandbox_create recorded on a main container. Empty for one that was made by hand."""
+        try:
+            stored = json.loads(labels[self.settings])
+        except (KeyError, ValueError):
+            return {}
+        return stored if isinstance(stored, dict) else {}
 
     def expiry(self, labels: Mapping[str, str]) -> float | None:
         return parse_timestamp(labels.get(self.expires))

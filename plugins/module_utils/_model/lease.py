@@ -13,6 +13,7 @@ from .errors import BadInput
 from .kernel import KEEPER_UID, REPORT_SCRIPT
 
 KEEPER_USER = f"{KEEPER_UID}:{KEEPER_UID}"
+KEEPER_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 READY = "lease keeper ready"
 
 _HELD = "SANDBOX_HELD_"
@@ -22,7 +23,7 @@ _LOADS_CODE = re.compile(r"LD_.*|BASH_ENV|GCONV_PATH|LOCPATH")
 def keeper_command(expires: float) -> list[str]:
     """The time left is worked out at each start, and with no program from the workspace."""
     script = (
-        "set -e; export PATH=/usr/sbin:/usr/bin:/sbin:/bin TZ=UTC0; now=$(date +%s); "
+        f"set -e; export PATH={KEEPER_PATH} TZ=UTC0; now=$(date +%s); "
         f'left=$(({int(expires)} - ${{now:?}})); [ "$left" -gt 0 ]; (exec sleep 0); echo {READY}; exec sleep "$left"'
     )
     return ["/bin/sh", "-c", REPORT_SCRIPT + script]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 CONTAINER, VOLUME, NETWORK = KINDS = ("container", "volume", "network")
 
+IMAGE = "image"  # No part of any sandbox.
 _NEVER_STARTED = ("created", "configured", "initialized")
 
 Key = tuple[str, str]  # A kind and an id.
@@ -91,6 +92,7 @@ class Image(NamedTuple):
     id: str
     env: dict[str, str]
     volumes: list[str]
+    labels: dict[str, str]
 
 
 class PathInfo(NamedTuple):
@@ -100,3 +102,4 @@ class PathInfo(NamedTuple):
     link_target: str | None
     size: int
     mtime: float | None
+    permissions: int = 0

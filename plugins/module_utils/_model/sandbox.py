@@ -43,6 +43,12 @@ class SandboxContainers(NamedTuple):
     main: Container
     helpers: list[Resource]
 
+    def as_running(self, keys: LabelKeys) -> SandboxContainers:
+        """What a stopped sandbox was like before its stop."""
+        roles = keys.stored_settings(self.main.labels).get("helpers", [])
+        helpers = [each._replace(state="running") if each.labels[keys.role] in roles else each for each in self.helpers]
+        return SandboxContainers(self.main._replace(state="running", alive=True), helpers)
+
     def to_stop(self) -> list[Resource]:
         """A helper that was never started has no process, and a stop would wait for whatever call holds its lock."""
         return [self.main.resource, *(helper for helper in self.helpers if not helper.never_started)]

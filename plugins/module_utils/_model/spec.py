@@ -38,6 +38,10 @@ class ContainerSpec(NamedTuple):
     command: tuple[str, ...] = ()  # A helper's.
     volumes: tuple[VolumeSpec, ...] = ()
 
+    @property
+    def writable(self) -> list[str]:
+        return [volume.path for volume in self.volumes if volume.role]
+
 
 class SandboxSpec(NamedTuple):
     name: str

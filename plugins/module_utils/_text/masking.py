@@ -9,15 +9,15 @@ from collections.abc import Iterable
 
 from .display import one_line
 
-SHORTEST_SECRET = 4
+SHORTEST_MASKED = 8
 MASK = "********"
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
-    """Hides each line of each secret. Shorter lines, such as the 1 of CI=1, would match by chance."""
+    """Hides each line of each secret. Shorter lines, such as the `test` of NODE_ENV=test, would match by chance."""
     lines = (line.strip() for secret in secrets for line in secret.splitlines())
     hidden = bytearray(len(text))  # Marked first and replaced afterwards, as secrets can overlap.
-    for line in {line for line in lines if len(line) >= SHORTEST_SECRET and line in text}:
+    for line in {line for line in lines if len(line) >= SHORTEST_MASKED and line in text}:
         start = -1
         while (start := text.find(line, start + 1)) >= 0:
             hidden[start : start + len(line)] = b"\1" * len(line)

@@ -3,6 +3,7 @@ sandbox_reaper_state: present
 sandbox_reaper_name: sandbox-reaper
 sandbox_reaper_interval: 5m
 sandbox_reaper_volume_grace: 7d
+sandbox_reaper_cache_age: 14d
 sandbox_reaper_timeout: 10m
 sandbox_reaper_api_timeout: 60s
 sandbox_reaper_python: /usr/bin/python3

@@ -59,7 +59,9 @@ def bundle(request: dict[str, object]) -> dict[str, object]:
         "arguments": " ".join(map(unit_word, arguments)),
         "interval": math.ceil(parse_duration("interval", given["interval"])),
         # A backstop that comes after the program's own deadlines, which give the better message.
-        "backstop": math.ceil(longest_teardown(settings.timeout, settings.api_timeout) + 60),
+        "backstop": math.ceil(
+            2 * longest_teardown(settings.timeout, settings.api_timeout) + 60
+        ),  # Sandboxes, then caches.
         "program": write_program(given["python"]),
     }
 

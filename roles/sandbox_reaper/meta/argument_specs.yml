@@ -23,8 +23,12 @@ argument_specs:
         description: How long past its lease a sandbox that is only volumes is spared.
         type: raw
         default: 7d
+      sandbox_reaper_cache_age:
+        description: How long after its save a cache is removed.
+        type: raw
+        default: 14d
       sandbox_reaper_timeout:
-        description: The deadline of one run.
+        description: The deadline for the sandboxes of one run, and again for its caches.
         type: raw
         default: 10m
       sandbox_reaper_api_timeout:

@@ -23,6 +23,7 @@
       label_prefix: "{{ sandbox_reaper_label_prefix }}"
       docker_host: "{{ sandbox_reaper_docker_host }}"
       volume_grace: "{{ sandbox_reaper_volume_grace }}"
+      cache_age: "{{ sandbox_reaper_cache_age }}"
       timeout: "{{ sandbox_reaper_timeout }}"
       api_timeout: "{{ sandbox_reaper_api_timeout }}"
       interval: "{{ sandbox_reaper_interval }}"

@@ -12,8 +12,10 @@ from ansible.module_utils.common import warnings
 
 from ..._model.command import Command
 from ..._model.errors import BadInput
-from ..._model.units import MIB, format_size, parse_size
+from ..._model.script import MOST_LINES, Script, unquoted
+from ..._model.units import MIB, format_size, parse_duration, parse_size
 from ..._text.display import quoted
+from ..._text.secrets import Secrets
 from . import scalars
 from .common import Params, Spec
 from .scalars import parse_user, require_nonempty
@@ -22,11 +24,16 @@ Warn = Callable[[str], None]
 
 LARGEST_STDIN = 64 * MIB
 LARGEST_OUTPUT = 64 * MIB
+LONGEST_GRACE_MINUTES = 5
+_OPERATORS = ("&&", "||", "|", ";", ">")
 
 COMMAND: Spec = {
     "argv": {"type": "list", "elements": "raw"},
     "command": {"type": "raw"},
     "shell": {"type": "raw"},
+    "script": {"type": "raw"},
+    "secrets": {"type": "dict", "no_log": False},  # Ansible's own masking would spoil the result's other values.
+    "stop_grace": {"type": "raw", "default": 0},
     "chdir": {"type": "str"},
     "env": {"type": "dict"},
     "user": {"type": "str"},
@@ -41,8 +48,14 @@ COMMAND: Spec = {
 
 def read_command(params: Params, timeout: float, warn: Warn = warnings.warn) -> Command:
     """`warn` takes a warning about an option that is usable, but may not be what was meant."""
+    script = None if params["script"] is None else _script(params["script"])
+    secrets = scalars.mapping("secrets", params["secrets"])
     return Command(
-        argv=_argv(params, warn),
+        argv=_argv(params, script, warn),
+        script=script,
+        secrets=secrets,
+        masked=Secrets(secrets.values()),
+        stop_grace=_stop_grace(params["stop_grace"] or 0),
         chdir=_chdir(params["chdir"]) if params["chdir"] else None,
         env=scalars.mapping("env", params["env"]),
         user=None if params["user"] is None else parse_user(params["user"]),
@@ -55,19 +68,41 @@ def read_command(params: Params, timeout: float, warn: Warn = warnings.warn) -> 
     )
 
 
-def _argv(params: Params, warn: Warn) -> list[str]:
+def _script(given: object) -> Script:
+    if not isinstance(given, list):
+        source: str | list[str] = scalars.string("script", given)
+    else:
+        source = [scalars.string(f"Line {n} of script", each) for n, each in enumerate(scalars.flattened(given), 1)]
+        if len(source) > MOST_LINES:
+            raise BadInput(f"script has more than {MOST_LINES} lines. Give it as one text.")
+    if not "".join(source).strip():
+        raise BadInput("script is empty.")
+    scalars.check_total("script", ["".join(source)])
+    return Script(source)
+
+
+def _stop_grace(given: object) -> float:
+    seconds = parse_duration("stop_grace", given, zero_ok=True)
+    if seconds > LONGEST_GRACE_MINUTES * 60:
+        raise BadInput(f"stop_grace must be at most {LONGEST_GRACE_MINUTES}m, not {quoted(given)}.")
+    return seconds
+
+
+def _argv(params: Params, script: Script | None, warn: Warn) -> list[str]:
     # Ansible's mutually_exclusive would also count an option that is null, as a template may leave it.
-    given = [key for key in ("argv", "command", "shell") if params[key] is not None]
+    given = [key for key in ("argv", "command", "shell", "script") if params[key] is not None]
     if len(given) != 1:
-        raise BadInput(f"Give exactly one of argv, command and shell, not {' and '.join(given) or 'none'}.")
+        raise BadInput(f"Give exactly one of argv, command, shell and script, not {' and '.join(given) or 'none'}.")
     (option,) = given
-    if option == "argv":
+    if script:
+        argv = script.argv()
+    elif option == "argv":
         argv = [_word(number, each, warn) for number, each in enumerate(params[option], 1)]
     elif isinstance(params[option], list):
         raise BadInput(f"{option} must be a string. For a list of words, use argv.")
     elif option == "shell":
-        script = scalars.string(option, params[option])
-        argv = ["/bin/sh", "-c", script] if script.strip() else []
+        text = scalars.string(option, params[option])
+        argv = ["/bin/sh", "-c", text] if text.strip() else []
     else:
         line = scalars.string(option, params[option])
         scalars.check_total(option, [line])  # Splitting a huge word takes quadratic time.
@@ -75,10 +110,19 @@ def _argv(params: Params, warn: Warn) -> list[str]:
             argv = shlex.split(line)
         except ValueError as error:
             raise BadInput(f"command cannot be split into words: {error}.") from error
+        _warn_of_shell_syntax(line, warn)
     if not argv or not argv[0]:
         raise BadInput(f"{option} is empty.")
     scalars.check_total(option, argv)
     return argv
+
+
+def _warn_of_shell_syntax(line: str, warn: Warn) -> None:
+    bare = unquoted(line).strip()
+    found = [f"its '{word}' is passed on as a word" for word in _OPERATORS if word in bare.split()]
+    found += ["its lines are joined into one command"] if "\n" in bare else []
+    if found:
+        warn(f"command runs without a shell, so {found[0]}. To run several commands, use script.")
 
 
 def _word(number: int, given: object, warn: Warn) -> str:

@@ -8,12 +8,15 @@ import re
 
 from ..._model.errors import BadInput
 from ..._model.labels import LabelKeys
-from ..._model.spec import WORKSPACE_VOLUME, ContainerSpec, Limits, SandboxSpec
+from ..._model.spec import WORKSPACE_VOLUME, ContainerSpec, Limits, SandboxSpec, VolumeSpec
 from ..._model.units import MIB, parse_count, parse_size
+from ..._model.writable import parse_writable
 from ..._text.display import quoted
 from . import scalars
 from .common import Params, Spec, parse_name
 from .scalars import parse_user, require_nonempty
+
+MOST_WRITABLE = 20
 
 SANDBOX: Spec = {
     "image": {"type": "str", "required": True},
@@ -26,6 +29,7 @@ SANDBOX: Spec = {
     "env": {"type": "dict"},
     "labels": {"type": "dict"},
     "runtime": {"type": "str"},
+    "writable": {"type": "list", "elements": "str", "default": []},
 }
 
 
@@ -37,12 +41,18 @@ def read_sandbox(params: Params, keys: LabelKeys, name: object, ttl: float) -> S
         env=scalars.mapping("env", params["env"]),
         limits=_limits(params),
         runtime=params["runtime"] or None,
-        volumes=(WORKSPACE_VOLUME,),
+        volumes=(WORKSPACE_VOLUME, *(VolumeSpec(path, "writable") for path in read_writable(params["writable"]))),
     )
     labels = scalars.mapping("labels", params["labels"])
     for key in filter(keys.is_reserved, labels):
         raise BadInput(f"labels cannot contain {quoted(key)}: labels under {keys.prefix} are reserved.")
     return SandboxSpec(parse_name(name), ttl, params["pull"], params["network"] == "bridge", labels, (main,))
+
+
+def read_writable(given: list[str] | None) -> list[str]:
+    if len(given or []) > MOST_WRITABLE:
+        raise BadInput(f"writable has more than {MOST_WRITABLE} entries.")
+    return sorted({parse_writable(require_nonempty("A path in writable", each)) or "" for each in given or []} - {""})
 
 
 def _image(given: object) -> str:

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..._model.errors import BadInput
 from ..._model.lease import refuse_keeper
@@ -70,6 +70,11 @@ def mapping(option: str, given: Mapping[object, object] | None) -> dict[str, str
         result[name] = string(f"The value of {place} in {option}", value)
     check_total(option, [f"{name}={value}" for name, value in result.items()])
     return result
+
+
+def flattened(items: Sequence[object]) -> list[object]:
+    """A YAML anchor or a template puts a list inside a list."""
+    return [each for item in items for each in (flattened(item) if isinstance(item, list) else [item])]
 
 
 def require_nonempty(option: str, value: object) -> str:

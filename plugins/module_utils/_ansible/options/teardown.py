@@ -17,8 +17,12 @@ TEARDOWN: Spec = {
 }
 
 
+def read_retry_for(task: Task) -> float:
+    return parse_duration("retry_for", task.params["retry_for"], zero_ok=True)
+
+
 def teardown_with_options(task: Task, scope: Scope) -> Outcome[TeardownResult]:
-    retry_for = parse_duration("retry_for", task.params["retry_for"], zero_ok=True)
+    retry_for = read_retry_for(task)
     return teardown(
         task.engine, scope, keep_volume=task.params["keep_volume"], retry_for=retry_for, check_mode=task.check_mode
     )

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from ..._engine.engine import Engine
+from ..._model.cache import Generation, cache_labels, generations
 from ..._model.errors import EngineError, PreconditionFailed, Refused, SandboxRemoved, is_missing
 from ..._model.labels import LabelKeys, has_labels
 from ..._model.message import describe_all
@@ -66,6 +67,10 @@ def list_resources(
         else:
             listing.resources.extend(listed)
     return listing
+
+
+def list_caches(engine: Engine, keys: LabelKeys) -> list[Generation]:
+    return generations(keys, list_labelled(engine, VOLUME, cache_labels(keys)))
 
 
 def holders(engine: Engine, resources: list[Resource]) -> dict[Key, list[Resource]]:

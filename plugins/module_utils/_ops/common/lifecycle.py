@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 from ..._engine.engine import Engine
 from ..._model.errors import EngineError, PreconditionFailed, VerificationFailed
+from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Container, Resource
 from ..._model.sandbox import SandboxContainers
+from ..._model.spec import Limits
 from ..._text.display import one_line
 from .inventory import in_parallel, inspect_unless_gone
 from .kernel import ask_kernel
@@ -55,7 +57,7 @@ def _stop_one(engine: Engine, container: Resource) -> Outcome[None]:
     return outcome
 
 
-def restart(engine: Engine, before: SandboxContainers) -> Outcome[None]:
+def restart(engine: Engine, keys: LabelKeys, before: SandboxContainers) -> Outcome[None]:
     """Starts what was running `before` a stop. Unless all of it comes back as it was, it is stopped again."""
     outcome = Outcome(None)
     with outcome.catching(verified_by=PreconditionFailed):
@@ -69,9 +71,17 @@ def restart(engine: Engine, before: SandboxContainers) -> Outcome[None]:
                 raise VerificationFailed("start-container", container.name, 204, words)
             if regained := after.networks - container.networks:
                 raise PreconditionFailed(f"The restart put the sandbox back on network {one_line(min(regained))}.")
+            if keys.settings in after.labels:  # One that was made by hand may have no limits, and no shell.
+                _require_limits(engine.cleanup_phase(), after)
     if outcome.failed:
         outcome.include(stop(engine, before.to_stop()))
     return outcome
+
+
+def _require_limits(engine: Engine, main: Container) -> None:
+    report, limits = ask_kernel(engine, main.resource), Limits(main.memory, main.cpus, main.pids)
+    if objection := report.objection(limits, main.runtime, networked=bool(main.networks)):
+        raise PreconditionFailed(f"The sandbox did not come back as it was: {objection}")
 
 
 def in_start_order(containers: Sequence[Container]) -> list[Container]:

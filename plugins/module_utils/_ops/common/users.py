@@ -9,6 +9,7 @@ import tarfile
 from typing import NamedTuple
 
 from ..._engine.engine import Engine
+from ..._model.accounts import GROUP, PASSWD, find_entry
 from ..._model.errors import PreconditionFailed
 from ..._model.lease import refuse_keeper
 from ..._model.resources import Resource
@@ -28,7 +29,7 @@ def account(engine: Engine, container: Resource, user: str) -> Account:
     numeric = name.isdecimal()
     entry = None
     if not (numeric and group):
-        entry = _entry(engine, container, "/etc/passwd", name)
+        entry = find_entry(read_text(engine, container, PASSWD), name)
         if not entry and not numeric and name != "root":
             raise PreconditionFailed(f"Unknown user {quoted(name)}: the sandbox's /etc/passwd has no such account.")
     uid = int(entry[2]) if entry else int(name) if numeric else 0
@@ -37,24 +38,27 @@ def account(engine: Engine, container: Resource, user: str) -> Account:
     if group.isdecimal():
         gid = int(group)
     elif group:
-        found = _entry(engine, container, "/etc/group", group)
+        found = find_entry(read_text(engine, container, GROUP), group)
         if not found and group != "root":
             raise PreconditionFailed(f"Unknown group {quoted(group)}: the sandbox's /etc/group has no such group.")
         gid = int(found[2]) if found else 0
     return Account(uid, gid, user if entry and not group else f"{uid}:{gid}")
 
 
-def _entry(engine: Engine, container: Resource, path: str, wanted: str) -> list[str] | None:
+def user_name(engine: Engine, container: Resource, user: str) -> str:
+    """A uid stands for itself if it has no name."""
+    name = user.partition(":")[0]
+    return (find_entry(read_text(engine, container, PASSWD), name) or [name])[0] if name.isdecimal() else name
+
+
+def read_text(engine: Engine, container: Resource, path: str) -> str:
+    """Empty if there is no such file."""
     info = engine.stat(container, path)
-    text = engine.get_archive(container, info.link_target or path, _only_file) if info else ""
-    for fields in (line.strip().split(":") for line in text.splitlines()):
-        if len(fields) >= 4 and fields[2].isdecimal() and fields[2 if wanted.isdecimal() else 0] == wanted:
-            return fields
-    return None
+    return engine.get_archive(container, info.link_target or path, _only_file) if info else ""
 
 
 def _only_file(archive: io.BufferedReader) -> str:
     with tarfile.open(fileobj=archive, mode="r|") as tar:
         member = tar.next()
         content = tar.extractfile(member) if member and member.isfile() else None
-        return content.read(4 * MIB).decode(errors="replace") if content else ""
+        return content.read(4 * MIB).decode(errors="surrogateescape") if content else ""

@@ -4,11 +4,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from typing import Any
+
 from ..._engine.deadline import Deadline
 from ..._engine.engine import Engine
 from ..._engine.podman import is_name_conflict
 from ..._model.difference import missing_helpers, plan_create, workspace_to_reuse
-from ..._model.errors import PreconditionFailed, Refused, SandboxError
+from ..._model.errors import PreconditionFailed, Refused
 from ..._model.labels import LabelKeys
 from ..._model.message import describe_all
 from ..._model.outcome import Outcome
@@ -20,10 +23,15 @@ from ..common import lifecycle
 from ..common.inventory import containers_of, list_resources
 from ..common.watchdog import watchdog
 from ..teardown.sweep import teardown
+from .derive import Derivation
 from .image import present_image, pulled_image
 from .provision import Provisioner
 from .rollback import WAIT_FOR_RIVAL, CreateRollback
 from .start import start_helpers, start_main
+
+
+class _PartFailed(Exception):
+    """Its failure is in the outcome already."""
 
 
 class Convergence:
@@ -54,7 +62,7 @@ class Convergence:
     def run(self) -> Outcome[SandboxContainers | None]:
         """The value is None after a failure. A success is not yet verified: that is the caller's closing look."""
         outcome = self._outcome
-        with outcome.catching(verified_by=PreconditionFailed):
+        with outcome.catching(verified_by=PreconditionFailed), suppress(_PartFailed):
             outcome.value = self._converge()
         outcome.changed |= bool(self.rollback.created)
         return outcome
@@ -67,8 +75,9 @@ class Convergence:
         self._outcome.diff = plan.diff()
         if existing is None or plan.new_containers:
             workspace = workspace_to_reuse(self._spec.name, sandbox, existing)
+            derived = self._derive(image)
             self._remove_old(sandbox, existing)
-            return self._start(self._create_or_adopt(image, workspace))
+            return self._start(self._create_or_adopt(image, derived, workspace))
         if existing.main.state != "exited":
             return self._start(existing)
         self.rollback.restarted = stopped = existing.to_stop()
@@ -112,6 +121,19 @@ class Convergence:
         self._outcome.changed |= after != before
         return after
 
+    def _derive(self, image: Image) -> Image:
+        labels = Provisioner(self._engine, self._keys, self._spec, self.rollback).own_labels
+        derived = Derivation(self._engine, self._keys, labels, self._spec.main, image).run()
+        self._include(derived)
+        return derived.value
+
+    def _include(self, part: Outcome[Any]) -> None:
+        """A part that has failed ends the attempt. One that has not does not verify the whole."""
+        self._outcome.include(part)
+        if part.failed:
+            raise _PartFailed
+        self._outcome.verified = False
+
     def _remove_old(self, sandbox: Sandbox, old: SandboxContainers | None) -> None:
         """The old containers, and the network and the helpers' volumes that were made with them."""
         if old is None:
@@ -124,21 +146,21 @@ class Convergence:
             and each.labels.get(keys.instance) == old.main.labels.get(keys.instance, "")
         ]
         scope = ResourceScope(keys, self._spec.name, [old.main.resource, *old.helpers, *made_with_it])
-        outcome.include(teardown(self._engine, scope))
-        if outcome.failed:
-            raise SandboxError("The old container could not be replaced.")
-        outcome.verified = False
+        removal = teardown(self._engine, scope)
+        if removal.failed:
+            removal.problems.append("The old container could not be replaced.")
+        self._include(removal)
         if old.main.labels.get(keys.user) != self._spec.main.user:
             outcome.warnings.append("The sandbox's user has changed, but the files in its workspace keep their owner.")
 
-    def _create_or_adopt(self, image: Image, workspace: str | None) -> SandboxContainers:
+    def _create_or_adopt(self, image: Image, derived: Image, workspace: str | None) -> SandboxContainers:
         """The main container's name is the lock. The loser takes the winner's containers as they are, or fails."""
         provisioner = Provisioner(self._engine, self._keys, self._spec, self.rollback)
         patience = Deadline(min(WAIT_FOR_RIVAL, self._engine.api_timeout))
         while True:
             self.rollback.lost_name_race = False
             try:
-                return provisioner.containers(image, workspace or self._new_workspace(provisioner))
+                return provisioner.containers(image, derived, workspace or self._new_workspace(provisioner))
             except Refused as error:
                 if not is_name_conflict(error) or patience.passed():
                     raise

@@ -9,7 +9,6 @@ import time
 
 from ..._engine.container_config import Config, helper_config, main_config, with_role
 from ..._engine.engine import Engine
-from ..._engine.podman import with_no_copy_binds
 from ..._model.difference import differences
 from ..._model.errors import PreconditionFailed
 from ..._model.labels import LabelKeys, has_labels
@@ -28,12 +27,12 @@ class Provisioner:
         self._keys = keys
         self._spec = spec
         self._rollback = rollback
-        self._labels = {
-            **spec.labels,
+        self.own_labels = {
             **keys.identity_labels(spec.name),
             keys.instance: rollback.instance,
             keys.expires: format_timestamp(math.ceil(time.time() + spec.ttl)),
         }
+        self._labels = {**spec.labels, **self.own_labels}
         # What is named after the instance cannot collide with a rival's.
         self._stem = f"{container_name(keys, spec.name)}_{rollback.instance[:8]}"
         self._volumes: dict[VolumeSpec, str] = {}
@@ -52,7 +51,7 @@ class Provisioner:
             )
         return volume
 
-    def containers(self, image: Image, workspace: str) -> SandboxContainers:
+    def containers(self, image: Image, derived: Image, workspace: str) -> SandboxContainers:
         engine, keys, spec, volumes = self._engine, self._keys, self._spec, self._volumes
         volumes[WORKSPACE_VOLUME] = workspace
         for volume in (volume for container in spec.containers for volume in container.volumes):
@@ -62,9 +61,7 @@ class Provisioner:
             self._network = self._rollback.track(
                 NETWORK, self._stem, lambda: engine.create_network(self._stem, self._labels)
             ).name
-        config = main_config(spec, keys, self._labels, image, volumes, self._network)
-        if not engine.traits.honours_no_copy:
-            config = with_no_copy_binds(config)
+        config = main_config(spec, keys, self._labels, (image, derived), volumes, self._network)
         main = engine.inspect(self._container(container_name(keys, spec.name), config))
         # An engine that cannot enforce a setting drops it, with at most a warning.
         for difference in differences(spec, keys, main, image):

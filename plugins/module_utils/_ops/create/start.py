@@ -26,7 +26,7 @@ def start_main(engine: Engine, container: Container, spec: SandboxSpec) -> Kerne
         lifecycle.cut_network(engine, container)
     report = None if container.alive else _start(engine, container, spec)
     report = report or ask_kernel(engine, container.resource)
-    if objection := report.objection(spec.main, networked=spec.bridge):
+    if objection := report.objection(spec.main.limits, spec.main.runtime, networked=spec.bridge):
         raise PreconditionFailed(f"The engine did not make the sandbox as asked: {objection}")
     return report
 

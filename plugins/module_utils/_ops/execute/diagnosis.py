@@ -9,11 +9,13 @@ from contextlib import suppress
 
 from ..._engine.engine import Engine
 from ..._model import lease
+from ..._model.command import Command
 from ..._model.errors import SandboxError
 from ..._model.labels import LabelKeys
 from ..._model.resources import Container
 from ..._model.units import format_size
-from ..._text.masking import last_lines
+from ..._text.display import one_line
+from ..._text.masking import last_lines, masked
 from ..common.inventory import inspect_unless_gone
 
 KILLED = 137
@@ -45,6 +47,23 @@ def _cause(engine: Engine, keys: LabelKeys, container: Container, code: int, beg
             now = inspect_unless_gone(engine, container.resource)
             return "It was killed." if now and now.alive else "The sandbox was stopped or removed under it."
     return ""
+
+
+def failed_line(command: Command, number: int) -> list[str]:
+    lines = command.script.lines if command.script else []
+    if not 1 <= number <= len(lines):
+        return []
+    line = masked(command.masked.masked(lines[number - 1]), command.sensitive_values())
+    return [f"It was at line {number} of the script: {one_line(line)}"]
+
+
+def root_hint(user: str | None, owner: str | None, stderr: str) -> list[str]:
+    def is_root(given: str | None) -> bool:
+        return (given or "").partition(":")[0] in ("root", "0")
+
+    if not (is_root(user) and owner and not is_root(owner) and "permission denied" in stderr.lower()):
+        return []
+    return ["In a sandbox root has no capabilities, so it cannot write to the workspace, which another user owns."]
 
 
 def quote_output(stdout: str, stderr: str, count: int, secrets: list[str]) -> list[str]:

@@ -31,7 +31,7 @@ class LogFile:
             cause = "it is a symbolic link" if os.path.islink(path) else error.strerror
             raise BadInput(f"log_path {quoted(path)} cannot be written: {cause}.") from error
 
-    def add(self, data: memoryview) -> None:
+    def add(self, data: bytes | memoryview) -> None:
         room = self._limit - self._written
         self._written += len(data)
         if room < 0 or self._error:

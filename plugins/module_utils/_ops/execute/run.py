@@ -8,6 +8,7 @@ import posixpath
 import time
 from dataclasses import dataclass
 
+from ..._engine.deadline import Deadline
 from ..._engine.demultiplexer import STDERR, STDOUT
 from ..._engine.engine import Engine
 from ..._model import lease
@@ -23,19 +24,19 @@ from ..._model.errors import (
     TimedOut,
     Unreachable,
 )
-from ..._model.labels import LabelKeys
+from ..._model.labels import USER_NAME_LABEL, LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Container, ExecState
 from ..._model.sandbox import SandboxContainers
-from ..._text.capture import OutputCapture
 from ..._text.display import one_line
 from ..._text.masking import masked
 from ..common import lifecycle
 from ..common.inventory import is_removed, noticing_removal, predict_use, require_containers
-from ..common.users import account
+from ..common.users import account, user_name
 from ..common.watchdog import watchdog
-from .diagnosis import KILLED, is_wrong_command, quote_output, why_it_exited
-from .logfile import LogFile
+from .diagnosis import KILLED, failed_line, is_wrong_command, quote_output, root_hint, why_it_exited
+from .grace import Grace
+from .output import CommandOutput
 
 _NOT_LAUNCHED = (126, 127)
 _LEAST_TIME_TO_FIND = 5  # A very short timeout is meant for the command, not for finding its sandbox.
@@ -56,7 +57,14 @@ class ExecResult:
 
 
 def execute(
-    engine: Engine, keys: LabelKeys, name: str, command: Command, *, restart: bool = False, check_mode: bool = False
+    engine: Engine,
+    keys: LabelKeys,
+    name: str,
+    command: Command,
+    *,
+    start: bool = False,
+    restart: bool = False,
+    check_mode: bool = False,
 ) -> Outcome[ExecResult]:
     """The command's deadline starts when the command does. Finding the sandbox gets as long again."""
     engine = engine.next_phase(max(command.timeout, _LEAST_TIME_TO_FIND))
@@ -66,8 +74,14 @@ def execute(
             outcome.include(predict_use(engine, keys, name))
             return outcome
         containers = require_containers(engine, keys, name)
-        outcome = run_command(engine, keys, containers, command, restart=restart)
-        result = outcome.value
+        if start and not containers.main.alive and not lease.has_expired(keys.expiry(containers.main.labels)):
+            containers = containers.as_running(keys)
+            outcome.include(lifecycle.restart(engine, keys, containers))
+            if outcome.failed:
+                return outcome
+        ran = run_command(engine, keys, containers, command, restart=restart)
+        outcome.include(ran)
+        result = outcome.value = ran.value
         if result.rc in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
             outcome.problems += quote_output(result.stdout, result.stderr, 2, _sensitive(containers.main, command))
     if outcome.cancelled:
@@ -81,10 +95,12 @@ def run_command(
     """It raises only before the command can have started."""
     _require_running(keys, containers.main)
     with noticing_removal(engine, containers.main):
-        exec_id = _create_exec(engine, keys, containers.main, command)
+        user = command.user or containers.main.labels.get(keys.user)
+        user = account(engine, containers.main.resource, user).for_exec if user else ""
+        exec_id = _create_exec(engine, containers.main, command, user)
     run = _CommandRun(engine, keys, containers, command)
     with watchdog(engine, lambda: lifecycle.stop(engine, containers.to_stop())):
-        return run.until_over(exec_id, restart)
+        return run.until_over(exec_id, user, restart)
 
 
 def _sensitive(main: Container, command: Command) -> list[str]:
@@ -101,17 +117,20 @@ def _require_running(keys: LabelKeys, main: Container) -> None:
         raise PreconditionFailed(f"Sandbox {name} is paused. Unpause it, or destroy it.")
     if main.state != "running":
         raise PreconditionFailed(
-            f"Sandbox {name} is stopped (state: {one_line(main.state)}). sandbox_create starts it again."
+            f"Sandbox {name} is stopped (state: {one_line(main.state)}). "
+            "sandbox_create starts it again, and so does start: true."
         )
 
 
-def _create_exec(engine: Engine, keys: LabelKeys, main: Container, command: Command) -> str:
-    user = command.user or main.labels.get(keys.user)
+def _create_exec(engine: Engine, main: Container, command: Command, user: str) -> str:
+    env = lease.held_back(main.env)
+    if command.user and main.env.get("USER", "") == main.labels.get(USER_NAME_LABEL):  # Which is not this user's.
+        env["USER"] = user_name(engine, main.resource, user)
     return engine.create_exec(
         main.resource,
         command.argv,
-        env={**lease.held_back(main.env), **command.env},
-        user=account(engine, main.resource, user).for_exec if user else "",
+        env={**env, **command.env, **command.secrets},
+        user=user,
         workdir=posixpath.join(main.workdir, command.chdir) if command.chdir else main.workdir,
         stdin=command.stdin is not None,
     )
@@ -124,15 +143,16 @@ class _CommandRun:
         self.containers = containers
         self.command = command
         self.outcome = Outcome(ExecResult(), changed=True)
-        self.output = {STDOUT: OutputCapture(command.max_output), STDERR: OutputCapture(command.max_output)}
-        self.log = LogFile(command.log_path, command.max_log) if command.log_path else None
+        self.output = CommandOutput(command)
         self.began = time.time()
 
-    def until_over(self, exec_id: str, restart: bool) -> Outcome[ExecResult]:
-        outcome, phase = self.outcome, self.engine.next_phase(self.command.timeout)
+    def until_over(self, exec_id: str, user: str, restart: bool) -> Outcome[ExecResult]:
+        outcome, command, deadline = self.outcome, self.command, Deadline(self.command.timeout)
+        phase = self.engine.next_phase(command.timeout + command.stop_grace)
+        grace = Grace(phase, self.containers.main.resource, user, command.timeout, command.stop_grace)
         try:
             try:
-                with noticing_removal(self.engine, self.containers.main):
+                with noticing_removal(self.engine, self.containers.main), grace:
                     state = self._wait(phase, exec_id)
             finally:
                 self._note_output()
@@ -140,14 +160,23 @@ class _CommandRun:
             outcome.record(error)
             outcome.include(lifecycle.stop(self.engine, self.containers.to_stop()))  # A helper may be left.
         except SandboxError as error:
-            self._note_interruption(error, phase)
+            if isinstance(error, TimedOut) and error.op == "start-exec" and deadline.passed():
+                self._note_timeout()
+            else:
+                self._note_interruption(error)
             self._contain(restart)
         else:
             outcome.verified = True
-            if state:
+            if grace.has_begun:  # However it has ended, that was too late.
+                self._note_timeout()
+                self._contain(restart)
+            elif state:
                 self._note_exit(state)
-        if self.log:
-            problems, warnings = self.log.close()
+        if self.output.lines and outcome.value.rc:
+            outcome.problems += failed_line(command, self.output.lines.number)
+        outcome.warnings += grace.warnings
+        if self.output.log:
+            problems, warnings = self.output.log.close()
             outcome.problems += problems
             outcome.warnings += warnings
         return outcome
@@ -156,7 +185,7 @@ class _CommandRun:
         """How the command ended, or None if the engine refused to start it. It raises if that is not known."""
         container = self.containers.main.resource
         try:
-            phase.run_exec(container, exec_id, self.command.stdin, self._take)
+            phase.run_exec(container, exec_id, self.command.stdin, self.output.add)
         except Refused as refusal:
             self._confirm_refusal(refusal, exec_id)
             return None
@@ -175,7 +204,8 @@ class _CommandRun:
             state = ExecState(running=False, code=None, launched=False)
         if state.running:  # The refusal came from something in front of the engine.
             raise refusal
-        self.outcome.record(refusal)
+        words = masked(self.command.masked.masked(refusal.message), _sensitive(self.containers.main, self.command))
+        self.outcome.record(Refused(refusal.op, refusal.ref, refusal.code, words))
         self.outcome.changed = state.code is not None
 
     def _note_exit(self, state: ExecState) -> None:
@@ -190,26 +220,24 @@ class _CommandRun:
             outcome.record(SandboxRemoved())
         elif state.code:
             outcome.problems.append(why_it_exited(self.engine, self.keys, main, state.code, self.began))
-
-    def _take(self, stream: int, data: memoryview) -> None:
-        self.output[stream].add(data)
-        if self.log:
-            self.log.add(data)
+            outcome.problems += root_hint(self.command.user, main.labels.get(self.keys.user), result.stderr)
 
     def _note_output(self) -> None:
-        result, out, err = self.outcome.value, self.output[STDOUT], self.output[STDERR]
+        self.output.flush()
+        result, totals = self.outcome.value, self.output.totals
+        out, err = self.output.captures[STDOUT], self.output.captures[STDERR]
         ends = "\r\n" if self.command.strip_empty_ends else ""
         result.duration = round(time.time() - self.began, 3)
-        result.stdout, result.stdout_bytes = out.text().rstrip(ends), out.total
-        result.stderr, result.stderr_bytes = err.text().rstrip(ends), err.total
+        result.stdout, result.stdout_bytes = out.text().rstrip(ends), totals[STDOUT]
+        result.stderr, result.stderr_bytes = err.text().rstrip(ends), totals[STDERR]
         result.truncated = out.truncated or err.truncated
 
-    def _note_interruption(self, error: SandboxError, phase: Engine) -> None:
+    def _note_timeout(self) -> None:
+        self.outcome.value.rc, self.outcome.value.timed_out = TIMEOUT_CODE, True
+        self.outcome.problems.append(f"The command timed out after {round(self.command.timeout, 2):g} s.")
+
+    def _note_interruption(self, error: SandboxError) -> None:
         outcome = self.outcome
-        if isinstance(error, TimedOut) and error.op == "start-exec" and phase.deadline.passed():
-            outcome.value.rc, outcome.value.timed_out = TIMEOUT_CODE, True
-            outcome.problems.append(f"The command timed out after {round(self.command.timeout, 2):g} s.")
-            return
         if isinstance(error, Cancelled):
             outcome.value.rc = CANCELLED_CODE
         else:
@@ -225,7 +253,7 @@ class _CommandRun:
             outcome.problems.append("The sandbox was NOT seen to stop: the command may still be running.")
         # A request to start the command that is still on its way would run it in the restarted sandbox.
         elif restart and result.rc is not None and not expired and not self.engine.settle("start-exec"):
-            again = lifecycle.restart(self.engine, self.containers)
+            again = lifecycle.restart(self.engine, self.keys, self.containers)
             result.restarted = not again.failed
             outcome.problems.append(
                 f"The sandbox was stopped{', but did not start' if again.failed else ' and started'} again."

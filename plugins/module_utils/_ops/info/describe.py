@@ -9,14 +9,15 @@ from dataclasses import dataclass
 
 from ..._engine.engine import Engine
 from ..._model import lease
+from ..._model.cache import current
 from ..._model.errors import Refused
-from ..._model.labels import LabelKeys
+from ..._model.labels import LabelKeys, has_labels
 from ..._model.outcome import Outcome
 from ..._model.resources import CONTAINER, NETWORK, VOLUME, Resource
 from ..._model.sandbox import Sandbox, group_by_sandbox
 from ..._model.units import format_timestamp
 from ..common.anonymous_volumes import anonymous_volumes, as_volumes
-from ..common.inventory import in_parallel, inspect_unless_gone, list_resources
+from ..common.inventory import in_parallel, inspect_unless_gone, list_caches, list_resources
 
 
 @dataclass
@@ -27,21 +28,35 @@ class SandboxInfo:
     created: str | None
     expires: str | None
     expired: bool
+    labels: dict[str, str]
     containers: list[Resource]
     volumes: list[Resource]
     networks: list[Resource]
 
 
 @dataclass
+class CacheInfo:
+    key: str
+    saved: str | None
+    volumes: list[Resource]
+
+
+@dataclass
 class InfoResult:
-    sandboxes: list[SandboxInfo] | None = None  # Not an empty list, which would read as "there are none".
+    # Not empty lists, which would read as "there are none".
+    sandboxes: list[SandboxInfo] | None = None
+    caches: list[CacheInfo] | None = None
 
 
-def info(engine: Engine, keys: LabelKeys, name: str | None) -> Outcome[InfoResult]:
+def info(engine: Engine, keys: LabelKeys, name: str | None, labels: dict[str, str]) -> Outcome[InfoResult]:
     outcome = Outcome(InfoResult())
     with outcome.catching():
-        outcome.value.sandboxes = describe_sandboxes(engine, keys, name)
-        outcome.verified = True
+        sandboxes = [each for each in describe_sandboxes(engine, keys, name) if has_labels(each.labels, labels)]
+        caches = [
+            CacheInfo(key, None if each.saved is None else format_timestamp(each.saved), list(each.parts.values()))
+            for key, each in sorted(current(list_caches(engine, keys)).items())
+        ]
+        outcome.value, outcome.verified = InfoResult(sandboxes, caches), True
     return outcome
 
 
@@ -54,7 +69,7 @@ def describe_sandboxes(engine: Engine, keys: LabelKeys, name: str | None) -> lis
 
 def _describe(engine: Engine, listed: Sandbox) -> SandboxInfo | None:
     anonymous = {each.id: _own_volumes(engine, listed, each) for each in listed.of_kind(CONTAINER)}
-    images = {each.id: _image(engine, each) for each in listed.main_containers()}
+    images = {each.id: _image(engine, listed.keys, each) for each in listed.main_containers()}
     gone = {key for key, found in (*anonymous.items(), *images.items()) if found is None}
     sandbox = listed._replace(resources=[each for each in listed.resources if each.id not in gone])
     if not sandbox.resources:
@@ -69,14 +84,23 @@ def _describe(engine: Engine, listed: Sandbox) -> SandboxInfo | None:
         created=None if created is None else format_timestamp(created),
         expires=None if expiry is None else format_timestamp(expiry),
         expired=lease.has_expired(expiry),
+        labels=_own_labels(sandbox.keys, (mains or sandbox.resources)[0].labels),
         containers=sandbox.main_containers() + sandbox.helpers(),
         volumes=sandbox.of_kind(VOLUME) + as_volumes(volumes),
         networks=sandbox.of_kind(NETWORK),
     )
 
 
-def _image(engine: Engine, container: Resource) -> str | None:
+def _own_labels(keys: LabelKeys, labels: dict[str, str]) -> dict[str, str]:
+    """The user's. A container also has those of its image, which only sandbox_create's record tells apart."""
+    given = keys.stored_settings(labels).get("labels", labels)
+    return {key: value for key, value in labels.items() if key in given and not keys.is_reserved(key)}
+
+
+def _image(engine: Engine, keys: LabelKeys, container: Resource) -> str | None:
     """None if the container has gone. The listing is preferred, as it waits for no container's lock."""
+    if named := keys.stored_settings(container.labels).get("image"):
+        return str(named)
     if not re.fullmatch(r"(sha256:)?[0-9a-f]*", container.image):
         return container.image
     inspected = inspect_unless_gone(engine, container)

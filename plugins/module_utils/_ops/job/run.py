@@ -12,6 +12,7 @@ from ..._engine.engine import Engine
 from ..._files.pack import Exclude
 from ..._files.staging import missing_directories
 from ..._files.unpack import FetchLimits, FetchResult
+from ..._model.cache import CacheSpec
 from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, BadInput, SandboxRemoved
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
@@ -20,16 +21,19 @@ from ..._model.sandbox import SandboxContainers
 from ..._model.spec import SandboxSpec
 from ..._model.workspace import REPO
 from ..._text.display import quoted
+from ..cache.restore import restore
+from ..cache.save import save
 from ..common import lifecycle
 from ..common.inventory import list_resources
 from ..common.watchdog import watchdog
 from ..create.converge import Convergence
-from ..transfer.copy import check_source, copy_into
+from ..execute.run import ExecResult
+from ..transfer.copy import check_source, copy_into, worktree_warnings
 from ..transfer.route import Route
 from .artifacts import Artifact, fetch_artifacts
 from .steps import Step, StepResult, run_steps
 
-CLOSING_SECONDS = 600  # What the fetch gets after the job's own timeout, and the teardown too.
+CLOSING_SECONDS = 600  # What the fetch and the saves get after the job's own timeout, and the teardown too.
 
 
 class Job(NamedTuple):
@@ -41,6 +45,14 @@ class Job(NamedTuple):
     dest: str
     limits: FetchLimits
     keep_on_failure: bool
+    caches: list[CacheSpec]
+
+
+@dataclass
+class CacheResult:
+    key: str
+    restored_from: str | None = None
+    saved: bool = False
 
 
 @dataclass
@@ -50,6 +62,7 @@ class JobResult(FetchResult):
     timed_out: bool = False
     steps: list[StepResult] = field(default_factory=list)
     kept: list[Resource] = field(default_factory=list)
+    cache: list[CacheResult] = field(default_factory=list)
 
 
 def default_ttl(timeout: float, api_timeout: float) -> float:
@@ -67,7 +80,10 @@ class _JobRun:
         self.keys = keys
         self.job = job
         self.convergence = Convergence(engine, keys, job.sandbox, must_be_new=True)
-        self.outcome = Outcome(JobResult(name=job.sandbox.name))
+        self.outcome = Outcome(JobResult(name=job.sandbox.name, cache=[CacheResult(each.key) for each in job.caches]))
+        self.other_leftovers: list[Resource] = []  # Of a save. The sandbox's teardown does not cover them.
+        self.has_run_steps = False
+        self.is_stopped = False
 
     def run(self, check_mode: bool) -> Outcome[JobResult]:
         outcome = self.outcome
@@ -89,6 +105,7 @@ class _JobRun:
             check_source(job.src)
             if not os.path.isdir(job.src):
                 raise BadInput(f"src {quoted(job.src)} is not a directory.")
+            self.outcome.warnings += worktree_warnings(job.src, job.exclude)
         if job.artifacts:
             missing_directories(os.path.abspath(job.dest))
 
@@ -99,11 +116,12 @@ class _JobRun:
         if containers:
             self._work(containers)
         self._note_job_timeout()
-        if containers and self.job.artifacts and outcome.value.steps and not self._is_cut_short:
-            self._fetch(containers)
+        if containers and self.has_run_steps and not self._is_cut_short:
+            self._collect(containers)
         keep = self.job.keep_on_failure and outcome.has_errors and not self._is_cut_short
         if not (containers and keep and self._keep(containers)) and self.convergence.rollback.is_needed:
             outcome.include_cleanup(self.convergence.rollback.run(CLOSING_SECONDS))
+        outcome.remaining += self.other_leftovers
 
     @property
     def _is_cut_short(self) -> bool:
@@ -111,6 +129,13 @@ class _JobRun:
 
     def _work(self, containers: SandboxContainers) -> None:
         job, outcome = self.job, self.outcome
+        for cache, result in zip(job.caches, outcome.value.cache):
+            with outcome.catching():
+                restored = restore(self.engine, self.keys, containers.main, cache)
+                outcome.include(restored)
+                result.restored_from = restored.value
+            if outcome.failed:
+                return
         if job.src:
             outcome.include(copy_into(Route(self.engine, self.keys, containers.main), f"{job.src}/", REPO, job.exclude))
             if outcome.failed:
@@ -121,8 +146,13 @@ class _JobRun:
         ]
         steps = run_steps(self.engine, self.keys, containers, job.steps, sensitive)
         outcome.include(steps)
-        last = steps.value[-1].outcome.value
-        outcome.value.steps, outcome.value.rc, outcome.value.timed_out = steps.value, last.rc, last.timed_out
+        self.has_run_steps, self.is_stopped = True, steps.value.stopped
+        culprit = steps.value.culprit or ExecResult(rc=0)
+        outcome.value.steps, outcome.value.rc, outcome.value.timed_out = (
+            steps.value.steps,
+            culprit.rc,
+            culprit.timed_out,
+        )
 
     def _note_job_timeout(self) -> None:
         outcome, deadline = self.outcome, self.engine.deadline
@@ -135,17 +165,26 @@ class _JobRun:
             outcome.value.rc, outcome.value.timed_out = TIMEOUT_CODE, True
             outcome.problems.insert(0, f"The job timed out after {deadline.seconds:g} s.")
 
-    def _fetch(self, containers: SandboxContainers) -> None:
+    def _collect(self, containers: SandboxContainers) -> None:
+        """Fetches the artifacts and, if the job is still green then, saves the caches."""
         engine, job, outcome = self.engine.next_phase(CLOSING_SECONDS), self.job, self.outcome
         job_failed = outcome.has_errors
-        if not outcome.remaining and not outcome.value.steps[-1].outcome.value.stopped:
+        to_save = [(cache, result) for cache, result in zip(job.caches, outcome.value.cache) if cache.save]
+        if (job.artifacts or (to_save and not job_failed)) and not (outcome.remaining or self.is_stopped):
             # Or a background process could change the files while they are being read.
             outcome.include(lifecycle.stop(engine, containers.to_stop()))
-        if not outcome.engine_silent:
+        if job.artifacts and not outcome.engine_silent:
             route = Route(engine, self.keys, containers.main._replace(alive=bool(outcome.remaining)))
             fetched = fetch_artifacts(route, job.artifacts, job.dest, job.limits, job_failed)
             outcome.include(fetched)
             outcome.value.add(fetched.value)
+        for cache, result in to_save:
+            if not outcome.has_errors:
+                with outcome.catching():
+                    saved = save(engine, self.keys, containers.main, cache)
+                    outcome.include(saved)
+                    result.saved = saved.value
+                self.other_leftovers += [each for each in outcome.remaining if self.keys.id not in each.labels]
 
     def _keep(self, containers: SandboxContainers) -> bool:
         """False if the sandbox cannot be left stopped and accounted for, so that it has to go after all."""

@@ -37,6 +37,16 @@ def check_source(src: str) -> None:
         raise BadInput(f"src {quoted(src)} is neither a file nor a directory.")
 
 
+def worktree_warnings(src: str, exclude: Exclude) -> list[str]:
+    """In a git worktree or submodule, .git is a file that names a directory elsewhere."""
+    if not os.path.isfile(os.path.join(src, ".git")) or exclude.matches(".git", ".git", False):
+        return []
+    return [
+        f"src {quoted(src)} is a git worktree or submodule: its .git is a file that points outside it, "
+        "so git will not work in the sandbox. Copy a clone instead, or exclude .git."
+    ]
+
+
 def copy(
     engine: Engine, keys: LabelKeys, name: str, src: str, dest: str, exclude: Exclude, check_mode: bool
 ) -> Outcome[CopyResult]:
@@ -50,6 +60,7 @@ def copy(
                 _destination(engine, predicted.value.main, dest)
             return outcome
         outcome = copy_into(HelperRoute(engine, keys, require_containers(engine, keys, name).main), src, dest, exclude)
+        outcome.warnings += worktree_warnings(src, exclude)
         if outcome.changed and outcome.failed and not outcome.value.files and not outcome.sandbox_removed:
             outcome.problems.append("The copy did not finish, but a part of it may have arrived.")
     return outcome

@@ -14,6 +14,7 @@ from functools import partial
 from ..._engine.engine import Engine
 from ..._files.archive import Archive, BrokenArchive
 from ..._files.links import drop_escaping_links
+from ..._files.selection import Selection
 from ..._files.staging import Staging, missing_directories
 from ..._files.unpack import FetchLimits, FetchResult, Unpacker
 from ..._model.errors import BadInput, PreconditionFailed, SandboxError
@@ -69,13 +70,18 @@ def _destination(src: str, source: ResolvedPath, dest: str) -> tuple[str, list[s
 
 
 def fetch_from(
-    route: Route, source: ResolvedPath, dest: str, place: Sequence[str], limits: FetchLimits
+    route: Route,
+    source: ResolvedPath,
+    dest: str,
+    place: Sequence[str],
+    limits: FetchLimits,
+    selection: Selection | None = None,
 ) -> Outcome[FetchResult]:
     """Merges `source` into the directory `dest`, at the path `place`. Unless all of it arrives, none does."""
     engine, outcome, fetched = route.engine, Outcome(FetchResult()), FetchResult()
     check = partial(engine.check, "get-archive", source.path)
     staging = Staging(dest, check)
-    unpacker = Unpacker(staging.tree, posixpath.basename(source.path), source.is_dir, place, limits, fetched)
+    unpacker = Unpacker(staging.tree, source.path, source.is_dir, place, limits, fetched, selection)
 
     def on_host(error: OSError) -> SandboxError:
         paths = [str(path) for path in (error.filename, error.filename2) if str(path).startswith(staging.dest)]
@@ -103,7 +109,7 @@ def fetch_from(
             try:
                 staging.open()
                 outcome.include(route.run(source, download))
-                if outcome.failed:
+                if outcome.failed or (selection and not selection.found):
                     return outcome
                 staging.lock.acquire()
                 drop_escaping_links(staging.tree, staging.dest, fetched, check)
@@ -112,6 +118,7 @@ def fetch_from(
                 staging.close()
     except OSError as error:
         raise on_host(error) from error
+    unpacker.use_up_limits()
     outcome.value, outcome.changed = fetched, staging.changed
     outcome.warnings += [f"A directory has replaced {quoted(path)}." for path in staging.displaced[:25]]
     return outcome

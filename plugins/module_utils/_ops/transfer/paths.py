@@ -18,6 +18,10 @@ from ..._text.display import quoted
 _MOST_LINKS = 16
 
 
+class LinkLoop(PreconditionFailed):
+    """A path that leads to nothing, however far it is followed."""
+
+
 class ResolvedPath(NamedTuple):
     """A path with no link in it."""
 
@@ -58,7 +62,7 @@ def resolve(engine: Engine, container: Container, path: str, links: int = 0) -> 
                     f"{quoted(here)} is a link to {quoted(target)}, outside the workspace, and is not followed."
                 )
             if links == _MOST_LINKS:
-                raise PreconditionFailed(f"{quoted(here)} leads through too many links.")
+                raise LinkLoop(f"{quoted(here)} leads through too many links.")
             return resolve(engine, container, posixpath.join(target, *parts[depth + 1 :]), links + 1)
         is_dir = info.is_dir
     return ResolvedPath(mount, parts, len(parts), is_dir, info)

@@ -4,21 +4,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 
-from ..._engine.container_config import transfer_config
+from ..._engine.container_config import handle_config, shared_labels
 from ..._engine.engine import Engine
 from ..._model.errors import Refused
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import CONTAINER, Container, Resource
-from ..._model.scope import HelperScope
-from ..._model.spec import container_name
+from ..._model.resources import Container, Resource
 from ..._model.workspace import is_under
 from ..common.inventory import noticing_removal
-from ..common.watchdog import watchdog
-from ..teardown.rollback import Rollback
+from ..helper.temporary import TemporaryHelper
 from .paths import ResolvedPath
 
 Transfer = Callable[[Resource], object]  # It is given the container whose archive to use.
@@ -33,12 +29,9 @@ class Route:
         self.main = main
 
     def run(self, path: ResolvedPath, transfer: Transfer) -> Outcome[None]:
-        return self._attempt(lambda: transfer(self.main.resource))
-
-    def _attempt(self, work: Callable[[], object]) -> Outcome[None]:
         outcome = Outcome(None)
         with outcome.catching(), noticing_removal(self.engine, self.main):
-            work()
+            transfer(self.main.resource)
             outcome.verified = True
         return outcome
 
@@ -51,23 +44,18 @@ class HelperRoute(Route):
         is_shared = path.mount.type != "root" or (self.main.read_only and not is_under(path.path, "/etc"))
         if not is_shared:
             return super().run(path, transfer)
-        name = self.main.labels[self.keys.id]
-        helper_name = f"{container_name(self.keys, name)}_{os.urandom(4).hex()}_transfer"
-        rollback = Rollback(self.engine, HelperScope(self.keys, name, helper_name))
-        with watchdog(self.engine, rollback.rescue):
-            outcome = self._attempt(lambda: transfer(self._create_helper(rollback, helper_name)))
-            transferred = outcome.verified
-            outcome.include_cleanup(rollback.run(self.engine.api_timeout))
-        outcome.changed = bool(outcome.remaining)
-        outcome.verified &= transferred
-        with outcome.catching():
-            self.engine.raise_if_cancelled()  # It may have come during the removal.
-        return outcome
+        helper = TemporaryHelper(self.engine, self.keys, shared_labels(self.keys, self.main), "transfer")
 
-    def _create_helper(self, rollback: Rollback, name: str) -> Resource:
-        config = transfer_config(self.keys, self.main)
+        def work() -> None:
+            with noticing_removal(self.engine, self.main):
+                transfer(self._create(helper))
+
+        return helper.during(work)
+
+    def _create(self, helper: TemporaryHelper) -> Resource:
+        config = handle_config(self.main.image_id, helper.labels, VolumesFrom=[self.main.id], ReadonlyRootfs=True)
         try:
-            return rollback.track(CONTAINER, name, lambda: self.engine.create_container(name, config))
+            return helper.create(config)
         except Refused:  # Its image may be gone, which is no reason to hold back a stopped sandbox's files.
             if self.engine.inspect(self.main.resource).alive:
                 raise

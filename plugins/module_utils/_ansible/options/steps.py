@@ -1,0 +1,108 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The option `steps` of sandbox_run."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ansible.module_utils.common.warnings import warn
+
+from ..._model.errors import BadInput
+from ..._model.units import MIB, format_size, parse_duration
+from ..._ops.job.steps import ON_SUCCESS, WHEN, Step
+from ..._text.display import quoted
+from ..._text.masking import masked
+from ..._text.secrets import Secrets
+from ..private import secret_values
+from . import scalars
+from .command import COMMAND, read_command
+from .common import Params, Spec
+
+MOST_STEPS = 200
+LARGEST_OUTPUT_IN_ALL = 256 * MIB
+_LONGEST_DEFAULT_NAME = 60
+
+_STEP: Spec = {
+    "name": {"type": "str"},
+    **COMMAND,
+    "timeout": {"type": "raw"},
+    "network": {"type": "str", "choices": ["none"]},
+    "allow_failure": {"type": "bool", "default": False},
+    "when": {"type": "str", "default": ON_SUCCESS},  # Ansible's check of choices would not name the step.
+}
+STEPS: Spec = {
+    "steps": {"type": "list", "elements": "dict", "required": True, "options": _STEP},
+    "secrets": COMMAND["secrets"],
+    "max_output": COMMAND["max_output"],
+    "log_path": {"type": "path"},
+}
+
+
+def expand_steps(params: dict[str, Any]) -> None:
+    """Makes a mapping of a step that is only a script, and hands the job's max_output down."""
+    given = params.get("steps")
+    if isinstance(given, str) and not _spells_options(given):
+        given = [given]
+    if isinstance(given, list):
+        steps = [
+            each if _spells_options(each) or each is None else {"script": each} for each in scalars.flattened(given)
+        ]
+        inherited = {} if params.get("max_output") is None else {"max_output": params["max_output"]}
+        params["steps"] = [{**inherited, **each} if isinstance(each, dict) else each for each in steps]
+
+
+def _spells_options(step: object) -> bool:
+    """Ansible also takes a mapping as JSON, or as `name=build command=make`."""
+    if not isinstance(step, str):
+        return isinstance(step, dict)
+    as_pairs = re.match(r"\w+=", step) and all(
+        re.search(rf"\b{key}=", step) for key in ("name", "(argv|command|shell)")
+    )
+    return bool(as_pairs or re.match(r"""\{\s*["']\w+["']\s*:""", step))
+
+
+def read_steps(params: Params, job_timeout: float) -> list[Step]:
+    if not 1 <= len(params["steps"] or []) <= MOST_STEPS:
+        raise BadInput(f"steps must have between 1 and {MOST_STEPS} entries.")
+    scalars.mapping("secrets", params["secrets"])
+    secrets = Secrets(secret_values(params))
+    steps = [_step(number, given, params, job_timeout, secrets) for number, given in enumerate(params["steps"], 1)]
+    if sum(step.command.max_output for step in steps) > LARGEST_OUTPUT_IN_ALL:
+        raise BadInput(f"The max_output of all steps adds up to more than {format_size(LARGEST_OUTPUT_IN_ALL)}.")
+    return steps
+
+
+def _step(number: int, given: Params, job: Params, job_timeout: float, secrets: Secrets) -> Step:
+    name = _default_name(number, given, job, secrets) if given["name"] is None else secrets.masked(given["name"])
+    place = f"Step {number}, {quoted(name)}"
+    try:
+        timeout = job_timeout if given["timeout"] is None else parse_duration("timeout", given["timeout"])
+        if given["when"] not in WHEN:
+            raise BadInput(f"when must be one of {', '.join(WHEN)}, not {quoted(given['when'])}.")
+        inherited = {
+            "log_path": job["log_path"] if given["log_path"] is None else given["log_path"],
+            "secrets": {**(job["secrets"] or {}), **(given["secrets"] or {})},
+        }
+        command = read_command({**given, **inherited}, timeout, lambda words: warn(f"{place}: {words}"))
+        return Step(
+            name=scalars.require_nonempty("name", name),
+            command=command._replace(masked=secrets),
+            cut_network=given["network"] == "none",
+            allow_failure=bool(given["allow_failure"]),
+            when=given["when"],
+        )
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from error
+
+
+def _default_name(number: int, given: Params, job: Params, secrets: Secrets) -> str:
+    """The start of its command, less comments."""
+    source = next((given[key] for key in ("script", "shell", "command", "argv") if given[key] is not None), "")
+    words = [each for each in scalars.flattened([source]) if not isinstance(each, dict)]
+    text = (" " if source is given["argv"] else "\n").join(map(str, words))
+    private = [str(value) for options in (job, given) for value in (options["env"] or {}).values()]
+    lines = (line.strip() for line in masked(secrets.masked(text), private).splitlines())
+    name = next((line for line in lines if line and not line.startswith("#")), f"step {number}")
+    return name if len(name) <= _LONGEST_DEFAULT_NAME else f"{name[: _LONGEST_DEFAULT_NAME - 3]}..."

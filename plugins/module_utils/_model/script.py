@@ -1,0 +1,68 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Turns the option `script` into a command that ends at the first failure, and tells which line that was."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+
+MOST_LINES = 1000
+_LAUNCHER = 'command -v bash >/dev/null && exec bash -c "$1"; exec /bin/sh -c "$1"'
+_NO_PIPEFAIL = 'echo "The script has a pipe, whose failure only bash or an sh with pipefail can tell." >&2; exit 2'
+_SEPARATOR = b"\x1e"
+
+
+class Script:
+    """A text, or a list of lines. Before each line of a list, the shell writes a marker to its stderr."""
+
+    def __init__(self, source: str | Sequence[str]) -> None:
+        self.lines = [] if isinstance(source, str) else [line.replace("\r\n", "\n") for line in source]
+        self.nonce = os.urandom(4).hex()
+        self._text = source.replace("\r\n", "\n") if isinstance(source, str) else "\n".join(self.lines)
+
+    def argv(self) -> list[str]:
+        has_pipe = re.search(r"(?<!\|)\|(?!\|)", unquoted(self._text))
+        prelude = (
+            f"if (set -o pipefail) 2>/dev/null; then set -o pipefail; else {_NO_PIPEFAIL if has_pipe else ':'}; fi; "
+            "set -e; trap 'exit 143' TERM; "  # With a trap, the shell outlives the command that is ending in its grace.
+        )
+        return ["/bin/sh", "-c", _LAUNCHER, "sh", prelude + (self._marked_lines() if self.lines else self._text)]
+
+    def _marked_lines(self) -> str:
+        """`set -e` overlooks the failure of `a && b`, but not that of an eval. The script may redirect stderr."""
+        marked = (
+            f"{{ printf '\\036{self.nonce}{number:04}' >&7; }} 2>/dev/null; eval {shlex.quote(line)} 7>&-"
+            for number, line in enumerate(self.lines, 1)
+        )
+        return "exec 7>&2; " + "\n".join(marked)
+
+
+def unquoted(text: str) -> str:
+    """With an x for whatever a shell would take as quoted."""
+    return re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "x", text, flags=re.DOTALL)
+
+
+class LineTracker:
+    """Takes a script's markers out of its stderr, however that is chunked."""
+
+    def __init__(self, script: Script) -> None:
+        self.number = 0  # Of the line that was begun last.
+        self._start = _SEPARATOR + script.nonce.encode()
+        self._marker = re.compile(self._start + rb"([0-9]{4})")
+        self._held = b""
+
+    def feed(self, chunk: bytes | memoryview) -> bytes:
+        parts = self._marker.split(self._held + chunk)
+        if len(parts) > 1:
+            self.number = int(parts[-2])
+        data = b"".join(parts[::2])
+        start = data.rfind(_SEPARATOR, -len(self._start) - 3)
+        may_be_marker = start >= 0 and self._start.startswith(data[start:][: len(self._start)])
+        data, self._held = (data[:start], data[start:]) if may_be_marker else (data, b"")
+        return data
+
+    def flush(self) -> bytes:
+        return self._held

@@ -1,0 +1,50 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Which directories may be writable. The lease keeper loads code each time it starts, so none that it loads from."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from .._text.display import quoted
+from .errors import BadInput
+from .lease import KEEPER_PATH
+from .workspace import WORKSPACE, is_under
+
+SCRATCH = ("/tmp", "/var/tmp", "/run", "/run/lock")  # Each is a tmpfs that anyone may write to.
+_SEARCHED = ("/etc", "/lib", "/lib32", "/lib64", "/libx32", "/usr/lib", "/usr/lib32", "/usr/lib64", "/usr/libx32")
+_SEARCHED += tuple(KEEPER_PATH.split(":"))
+_SEARCHED_AT_THE_TOP = r"/usr/local/lib(32|64)?(/([^/]*-linux-[^/]*|glibc-hwcaps)(/.*)?)?"
+_PROGRAMS = [f"{directory}/{name}" for directory in KEEPER_PATH.split(":") for name in ("date", "sleep")]
+_VIRTUAL = ("/dev", "/proc", "/sys", WORKSPACE)
+
+# Run with the writable directories emptied, it shows that no link or library of the keeper's lies in one of them.
+KEEPER_PROBE = f"""
+export PATH={KEEPER_PATH}
+for path in {" ".join(_SEARCHED)} /usr/local/lib /etc/ld.* {" ".join(_PROGRAMS)}; do
+  [ -L $path ] && [ ! -e $path ] && echo "$path leads there"
+done
+date >/dev/null && (exec sleep 0)
+"""
+
+
+def parse_writable(given: str) -> str | None:
+    """None for a directory that is writable anyway."""
+    path = "/" + posixpath.normpath(given).lstrip("/")
+    if not given.startswith("/") or re.search(r"[:,\x00-\x1f]", path):
+        raise BadInput(f"writable takes absolute paths with no ':' or ',', such as /go, not {quoted(given)}.")
+    if path in (*SCRATCH, "/dev/shm") or is_under(path, f"{WORKSPACE}/repo") or is_under(path, f"{WORKSPACE}/home"):
+        return None
+    if (
+        any(is_under(path, each) or is_under(each, path) for each in _SEARCHED)
+        or is_under("/usr/local/lib", path)
+        or re.fullmatch(_SEARCHED_AT_THE_TOP, path)
+    ):
+        raise BadInput(
+            f"writable cannot have {quoted(path)}: the lease keeper could load code from there. "
+            "Name a directory of the tool's own, such as /usr/local/cargo."
+        )
+    if any(is_under(path, each) for each in _VIRTUAL):
+        raise BadInput(f"writable cannot have {quoted(path)}, which is not on the image's own file system.")
+    return path

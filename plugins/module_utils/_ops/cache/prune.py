@@ -1,0 +1,86 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Removes caches, and the derived images, which are a cache of ours."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+
+from ..._engine.engine import Engine
+from ..._model.cache import DATA, SEAL, CacheScope, Generation
+from ..._model.derived import has_no_other_name
+from ..._model.errors import Refused, VerificationFailed
+from ..._model.labels import LabelKeys
+from ..._model.outcome import Outcome
+from ..._model.resources import IMAGE, Resource
+from ..common.inventory import holders, list_caches, list_labelled
+from ..teardown.sweep import RETRY_FOR, TeardownResult, teardown
+
+
+@dataclass
+class PruneResult(TeardownResult):
+    removed_images: list[Resource] = field(default_factory=list)
+
+
+def prune_caches(
+    engine: Engine, keys: LabelKeys, older_than: float | None, retry_for: float = RETRY_FOR, check_mode: bool = False
+) -> Outcome[PruneResult]:
+    now, outcome = time.time(), Outcome(PruneResult())
+
+    def is_due(made: float | None) -> bool:
+        return older_than is None or (made is not None and now - made > older_than)
+
+    with outcome.catching():
+        engine.connect()
+        due = [each for each in list_caches(engine, keys) if is_due(each.saved)]
+        removal = remove_generations(engine, keys, due, retry_for=retry_for, check_mode=check_mode)
+        outcome.include(removal)
+        outcome.value, outcome.diff = PruneResult(removal.value.removed, removal.value.kept), removal.diff
+        if not outcome.failed:
+            outcome.verified = False
+            images = [each for each in _derived_images(engine, keys) if is_due(each.created)]
+            outcome.value.removed_images = images if check_mode else _remove_images(engine, keys, images)
+            outcome.changed |= bool(outcome.value.removed_images)
+            outcome.verified = True
+    return outcome
+
+
+def remove_generations(
+    engine: Engine, keys: LabelKeys, targets: list[Generation], *, retry_for: float, check_mode: bool = False
+) -> Outcome[TeardownResult]:
+    """One that a job is copying from or to is kept. Seals go first, so that half-removed data is never read."""
+    outcome = Outcome(TeardownResult(), verified=True)
+    held = holders(engine, [each.parts[DATA] for each in targets if DATA in each.parts])
+    in_use = [each for each in targets if DATA in each.parts and each.parts[DATA].key in held]
+    outcome.value.kept = [volume for each in in_use for volume in each.parts.values()]
+    parts = [part for each in targets if each not in in_use for part in each.parts.items()]
+    for volumes in ([each for name, each in parts if name == SEAL], [each for name, each in parts if name != SEAL]):
+        if volumes and not outcome.failed:
+            removal = teardown(engine, CacheScope(keys, volumes), retry_for=retry_for, check_mode=check_mode)
+            outcome.include(removal)
+            outcome.value.removed += removal.value.removed
+    gone = {volume.key for volume in outcome.value.removed + outcome.remaining}
+    outcome.remaining += [each for _, each in parts if outcome.failed and each.key not in gone]
+    outcome.diff = {"before": "".join(f"volume {each.name}\n" for each in outcome.value.removed), "after": ""}
+    return outcome
+
+
+def _derived_images(engine: Engine, keys: LabelKeys) -> list[Resource]:
+    return list(filter(has_no_other_name, list_labelled(engine, IMAGE, {keys.derived: "1"})))
+
+
+def _remove_images(engine: Engine, keys: LabelKeys, images: list[Resource]) -> list[Resource]:
+    """Without force, so the engine refuses for one that a container or another image needs."""
+    removed = []
+    for image in images:
+        try:
+            engine.remove(image, anonymous_volumes=False)
+            removed.append(image)
+        except Refused as refusal:
+            if refusal.code not in (404, 409):
+                raise
+    for image in _derived_images(engine, keys) if removed else []:
+        if image.key in {each.key for each in removed}:
+            raise VerificationFailed("remove-image", image.id, 200, "the engine said that it was removed, but lists it")
+    return removed
