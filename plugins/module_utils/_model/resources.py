@@ -12,6 +12,7 @@ CONTAINER, VOLUME, NETWORK = KINDS = ("container", "volume", "network")
 IMAGE = "image"  # No part of any sandbox.
 _NEVER_STARTED = ("created", "configured", "initialized")
 
+LIVE_STATES = ("running", "paused", "restarting", "stopping")
 Key = tuple[str, str]  # A kind and an id.
 
 
