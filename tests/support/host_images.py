@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from .images import debian_archive
@@ -66,30 +67,37 @@ rm -rf /usr/sbin/policy-rc.d /srv/debs /usr/share/doc /usr/share/man /usr/share/
 
 def bare_archive():
     """Debian with systemd, sshd and sudo."""
-    return _derive(debian_archive(), _BARE, f"systemd-{_digest(_BARE)}.tar", "a host with systemd")
+    return _derive(debian_archive(), _BARE, f"systemd-{digest(_BARE)}.tar", "a host with systemd")
 
 
 def equipped_archive():
     """The same with Docker and its SDK, and in /srv/busybox the files of an image."""
-    return _derive(bare_archive(), _EQUIPPED, f"equipped-{_digest(_BARE + _EQUIPPED)}.tar", "a host with Docker")
+    return _derive(bare_archive(), _EQUIPPED, f"equipped-{digest(_BARE + _EQUIPPED)}.tar", "a host with Docker")
 
 
-def _digest(recipe):
+def digest(recipe):
     return hashlib.sha256(recipe.encode()).hexdigest()[:8]
+
+
+@contextmanager
+def changed_tree(base, recipe):
+    """Yields the archive `base` as a temporary directory, after the script `recipe` has run with it as the root."""
+    with tempfile.TemporaryDirectory(prefix="sbx-") as root:
+        sh("tar", "--extract", "--file", base, "--directory", root)
+        Path(root, "etc/resolv.conf").write_text(Path("/etc/resolv.conf").read_text())
+        Path(root, "etc/hosts").write_text(Path("/etc/hosts").read_text())
+        sh("mknod", "--mode=666", f"{root}/dev/null", "c", "1", "3")
+        unshare = ("unshare", "--mount", "--pid", "--fork", "--kill-child", f"--root={root}")
+        inherited = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
+        sh(*unshare, "sh", "-c", recipe, env={**inherited, "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
+        yield Path(root)
 
 
 def _derive(base, recipe, name, what):
     with cached(name) as archive:
         if not archive.exists():
             print(f"Making the image of {what}, for the roles' tests.", flush=True)
-            with tempfile.TemporaryDirectory(prefix="sbx-") as root:
-                sh("tar", "--extract", "--file", base, "--directory", root)
-                Path(root, "etc/resolv.conf").write_text(Path("/etc/resolv.conf").read_text())
-                Path(root, "etc/hosts").write_text(Path("/etc/hosts").read_text())
-                sh("mknod", "--mode=666", f"{root}/dev/null", "c", "1", "3")
-                unshare = ("unshare", "--mount", "--pid", "--fork", "--kill-child", f"--root={root}")
-                inherited = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
-                sh(*unshare, "sh", "-c", recipe, env={**inherited, "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
+            with changed_tree(base, recipe) as root:
                 sh("tar", "--create", "--file", f"{archive}.part", "--directory", root, "--exclude=./dev/*", ".")
             os.rename(f"{archive}.part", archive)
     return archive

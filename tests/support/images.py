@@ -48,7 +48,7 @@ def import_busybox(client, name, *changes, without=()):
             *((f"bin/{applet}", b"", {"type": tarfile.SYMTYPE, "linkname": "busybox"}) for applet in sorted(applets)),
             *((file, text.encode()) for file, text in _ACCOUNTS.items()),
         )
-    return _import(client, name, archive, ["ENV PATH=/bin", *changes])
+    return import_archive(client, name, archive, ["ENV PATH=/bin", *changes])
 
 
 def debian_archive():
@@ -78,7 +78,7 @@ def debian_archive():
 
 def import_debian(client):
     with open(debian_archive(), "rb") as archive:
-        return _import(client, "sandbox-test-debian", archive, ["ENV PATH=/usr/sbin:/usr/bin"])
+        return import_archive(client, "sandbox-test-debian", archive, ["ENV PATH=/usr/sbin:/usr/bin"])
 
 
 def six_sdist():
@@ -91,7 +91,7 @@ def six_sdist():
     return sdist
 
 
-def _import(client, name, archive, changes):
+def import_archive(client, name, archive, changes):
     client.import_image_from_data(archive, repository=f"{name}:local", changes=changes)
     client.inspect_image(f"{name}:local")
     return f"{name}:local"

@@ -2,7 +2,7 @@
 
 import sys
 
-from . import engines, host_images, images, machine
+from . import engines, host_images, images, machine, workload_images
 
 
 def get_ready(*groups):
@@ -16,6 +16,7 @@ def get_ready(*groups):
             images.debian_archive()
             host_images.bare_archive()
             host_images.equipped_archive()
+            workload_images.archives()
             images.six_sdist()
     except machine.Missing as missing:
         sys.exit(str(missing))
