@@ -9,7 +9,10 @@ DOCUMENTATION:
   description:
     - Makes a container and a workspace volume, and starts the container. Ok means that it is running.
     - The container always has a read-only root, no capabilities and no way to gain privileges. Commands start in
-      C(/work/repo), C(HOME) is C(/work/home), and both belong to O(user). C(/tmp) allows execution and holds half of O(memory).
+      C(/work/repo), C(HOME) is C(/work/home), and both belong to O(user).
+    - The user and its group have names, C(USER) is set, and the host name C(sandbox) resolves to loopback. C(/tmp),
+      C(/var/tmp), C(/run) and C(/dev/shm) are writable. Each holds half of O(memory) at most, and counts towards it.
+    - For the names, the first create with an image and a user derives a small image, which later ones reuse.
     - A stopped sandbox with the same settings is started. One with other settings, or an expired one, needs O(recreate).
     - A create that fails or is cancelled takes back what it made, and verifies that. A volume that was there before stays.
   extends_documentation_fragment:

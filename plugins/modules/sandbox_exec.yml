@@ -8,7 +8,7 @@ DOCUMENTATION:
   short_description: Run a command in a sandbox, under a deadline
   description:
     - Runs one command in the sandbox's container, and fails unless it exits with 0.
-    - At the deadline, or when the task is cancelled, the container is stopped with no grace, and the stop is verified.
+    - At the deadline, or when the task is cancelled, the container is stopped, and the stop is verified.
       That ends all that the command started. After any ordinary exit the container runs on, with its background processes.
     - SIGINT, SIGTERM, SIGHUP, the task keyword C(timeout) and a lost controller all cancel the task.
       If the module is killed, as when C(async) runs out, a watchdog stops the container.
@@ -21,6 +21,10 @@ DOCUMENTATION:
       description: The command's deadline, counted from its start. Finding the sandbox gets as long again, and 5s at least.
       type: raw
       default: 30m
+    start:
+      description: Start the sandbox first if it is stopped, as a kept job is. It then stays running, until its lease ends.
+      type: bool
+      default: false
     on_timeout:
       description: What follows a deadline or a cancellation.
       type: str
@@ -38,7 +42,7 @@ DOCUMENTATION:
       support: none
   notes:
     - Redirect the output of a background process. Docker waits two seconds for one that keeps it open.
-    - Values of O(env) and O(stdin) never reach the host's log or the task's message. The output is returned as printed.
+    - Values of O(env) and O(stdin) never reach the host's log or the task's message. In the output, only O(secrets) are masked.
   seealso:
     - module: buildhost.sandbox.sandbox_destroy
 

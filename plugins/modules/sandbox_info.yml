@@ -5,7 +5,7 @@ DOCUMENTATION:
   module: sandbox_info
   version_added: 0.1.0
   author: The buildhost.sandbox maintainers
-  short_description: List sandboxes
+  short_description: List sandboxes and caches
   description:
     - Lists sandboxes, also those made by hand or half removed. An object with no id label is a sandbox by itself.
     - A failed listing or inspect fails the task. It never reads as if there were no sandboxes.
@@ -15,6 +15,9 @@ DOCUMENTATION:
     name:
       description: List only this sandbox.
       type: raw
+    labels:
+      description: List only the sandboxes that have all of these labels.
+      type: dict
     timeout:
       description: The wall-clock limit of the whole task.
       type: raw
@@ -63,6 +66,9 @@ RETURN:
       expired:
         description: Whether the lease is over.
         type: bool
+      labels:
+        description: The labels that it was given, without those under O(label_prefix).
+        type: dict
       containers:
         description: Its containers, as C(kind), C(id) and C(name).
         type: list
@@ -75,6 +81,11 @@ RETURN:
         description: Its networks. One that was cut stays until the sandbox is removed.
         type: list
         elements: dict
+  caches:
+    description: Every cache that a job could restore, as C(key), C(saved) (in UTC) and C(volumes). Null if the task failed.
+    returned: always
+    type: list
+    elements: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
     description: Whether something on the host changed, also when the task failed half-way.

@@ -31,6 +31,13 @@ DOCUMENTATION:
     labels:
       description: Only sandboxes that have all of these labels too. Integers and booleans are read as text.
       type: dict
+    caches:
+      description:
+        - Remove caches and derived images instead of sandboxes. The only selector is then O(older_than), which counts
+          from the save.
+        - A cache that a job is copying just then is left, and listed in RV(kept). An image that is in use is left too.
+      type: bool
+      default: false
   seealso:
     - module: buildhost.sandbox.sandbox_destroy
 
@@ -45,10 +52,20 @@ EXAMPLES: |
       labels:
         team: compilers
 
+  - name: Remove the caches that were saved over two weeks ago
+    buildhost.sandbox.sandbox_prune:
+      caches: true
+      older_than: 14d
+
   - name: Remove every sandbox
     buildhost.sandbox.sandbox_prune:
 
 RETURN:
+  removed_images:
+    description: The derived images that O(caches) removed, as C(kind), C(id) and C(name).
+    returned: always
+    type: list
+    elements: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   removed:
     description: The objects that are now gone, as C(kind), C(id) and C(name).

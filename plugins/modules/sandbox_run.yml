@@ -7,8 +7,9 @@ DOCUMENTATION:
   author: The buildhost.sandbox maintainers
   short_description: Run a whole contained job in one task
   description:
-    - Makes a sandbox, copies O(src) in, runs the O(steps), fetches the O(artifacts), and removes the sandbox, verified.
-    - The first step that fails ends the job. Artifacts are fetched after that too, but not after a cancellation.
+    - Makes a sandbox, restores its O(cache), copies O(src) in, runs the O(steps), fetches the O(artifacts), saves the
+      cache, and removes the sandbox, verified.
+    - After a step has failed, only clean-up steps run. Artifacts are fetched then too, but not after a cancellation.
     - The teardown follows every ending, also those that skip Ansible's C(always). A watchdog does it if the module is killed.
     - A failed teardown fails a green job, and never hides a red one.
   extends_documentation_fragment:
@@ -29,8 +30,11 @@ DOCUMENTATION:
       type: path
     artifacts:
       description:
-        - Up to 200 paths under C(/work/repo), not patterns, to fetch to the same paths under O(dest).
+        - Up to 200 paths or patterns under C(/work/repo), to fetch to the same paths under O(dest).
           They are treated as M(buildhost.sandbox.sandbox_fetch) treats them, after the sandbox has been stopped.
+        - In a pattern, C(*) and C(?) match within a name, also a leading dot, and C(**) stands for any number of
+          directories. It does not look behind links. A path that exists as typed is taken as typed. No match counts as
+          missing. The directory before the first wildcard is read whole, so name it as closely as you can.
         - Each is a path, or a mapping with C(path) and C(optional). A missing one that is not optional fails a green job,
           and is a warning on a red one.
       type: list
@@ -42,15 +46,52 @@ DOCUMENTATION:
     log_path:
       description: The C(log_path) of every step that has none of its own.
       type: path
+    secrets:
+      description: The C(secrets) of every step. Every secret of a job is masked in the output of all its steps.
+      type: dict
+    max_output:
+      description: The C(max_output) of every step that has none of its own.
+      type: raw
+      default: 1MiB
+    cache:
+      description:
+        - Up to 20 caches, kept in volumes on the engine. The job gets a private copy of each, before O(src) is copied in.
+        - Without C(save), nothing that the job does reaches another job. A save is atomic, and replaces the last one.
+        - A cache that cannot be restored or saved is a warning. The image needs C(cp), C(du), C(mv), C(mkdir), C(chmod)
+          and C(rm) in C(/bin) or C(/usr/bin).
+      type: list
+      elements: dict
+      default: []
+      suboptions:
+        key:
+          description: Required. Any text of up to 512 bytes. Every job on the engine with this O(label_prefix) can read it.
+          type: raw
+        paths:
+          description: Required. Up to 20 directories, below C(/work/repo) or C(~).
+          type: list
+          elements: str
+        fallback_keys:
+          description: Up to 20 whole keys, which are tried in order if C(key) has nothing.
+          type: list
+          elements: raw
+          default: []
+        save:
+          description: Store the paths under C(key) after a green job. Set it for trusted code only.
+          type: bool
+          default: false
+        max_size:
+          description: A cache that takes more room on disk is not saved, with a warning.
+          type: raw
+          default: 10GiB
     keep:
       description: Whether to leave the sandbox.
       type: str
       choices:
         never: Always remove it.
-        on_failure: Leave that of a failed job stopped, for a look. That of a cancelled job is still removed.
+        on_failure: If the job fails, stop the sandbox and keep it for debugging. A cancelled job's is still removed.
       default: never
     timeout:
-      description: From the create to the end of the last step. The fetch and the teardown after it get 10m each.
+      description: From the create to the end of the last step. After it, the fetch and the saves get 10m, and so does the teardown.
       type: raw
       default: 1h
   attributes:
@@ -63,7 +104,9 @@ DOCUMENTATION:
       support: none
   notes:
     - The message of a failed step shows the end of its output, with values from C(env) and C(stdin) masked.
-      Values under four characters are not masked. RV(steps) has the output as it was printed.
+      Values under eight characters are not masked. In RV(steps) and the log, only C(secrets) are.
+    - A background process must redirect its output, as in C(server >server.log 2>&1 &). The engine closes a step's
+      streams when the step ends, and a process that then writes to them dies.
 
 EXAMPLES: |
   - name: Build a project, and get its results
@@ -72,7 +115,7 @@ EXAMPLES: |
       src: ~/project
       steps:
         - name: build
-          command: sh build.sh
+          script: sh build.sh
           timeout: 10m
       artifacts:
         - out
@@ -87,7 +130,7 @@ RETURN:
     type: str
   rc:
     description:
-      - That of the last step that ran, V(124) after a deadline, V(130) after a cancellation, or null.
+      - The exit code of the step that failed the job, V(0) if none did, V(124) after a deadline, V(130) after a cancellation, or null.
       - ansible-core 2.22 drops a null C(rc) from a task's result, so test it as C(result.rc | default(none)).
     returned: always
     type: int
@@ -97,6 +140,11 @@ RETURN:
     type: bool
   steps:
     description: Each step that was begun, with its C(name) and all that M(buildhost.sandbox.sandbox_exec) returns.
+    returned: always
+    type: list
+    elements: dict
+  cache:
+    description: For each entry of O(cache), its C(key), the key that it was C(restored_from) or null, and whether it was C(saved).
     returned: always
     type: list
     elements: dict

@@ -68,3 +68,12 @@ def test_the_message_says_how_to_free_a_name_that_an_unlabelled_workspace_blocks
     lab.fails("create", f"docker volume rm {volume}", name="box", image=lab.image)
     lab.client.remove_volume(volume)
     lab.create()
+
+
+def test_a_save_that_fills_the_disk_is_a_warning_and_leaves_the_old_cache(lab):
+    cache = [{"key": "k", "paths": ["c"], "save": True}]
+    lab.ok("run", **lab.job("mkdir c; echo old >c/f", cache=cache))
+    stored = lab.left()
+    result = lab.ok("run", **lab.job("head -c 110000000 /dev/zero >c/f", cache=cache))
+    assert (result["cache"][0]["saved"], "No space left" in result["warnings"][0], lab.left()) == (False, True, stored)
+    assert lab.ok("run", **lab.job("cat c/f", cache=cache))["steps"][0]["stdout"] == "old"

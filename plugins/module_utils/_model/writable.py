@@ -13,8 +13,8 @@ from .lease import KEEPER_PATH
 from .workspace import WORKSPACE, is_under
 
 SCRATCH = ("/tmp", "/var/tmp", "/run", "/run/lock")  # Each is a tmpfs that anyone may write to.
-_SEARCHED = ("/etc", "/lib", "/lib32", "/lib64", "/libx32", "/usr/lib", "/usr/lib32", "/usr/lib64", "/usr/libx32")
-_SEARCHED += tuple(KEEPER_PATH.split(":"))
+_LIBRARIES = [f"{top}/lib{abi}" for top in ("", "/usr") for abi in ("", "32", "64", "x32")]
+_SEARCHED = ["/etc", *_LIBRARIES, *KEEPER_PATH.split(":")]
 _SEARCHED_AT_THE_TOP = r"/usr/local/lib(32|64)?(/([^/]*-linux-[^/]*|glibc-hwcaps)(/.*)?)?"
 _PROGRAMS = [f"{directory}/{name}" for directory in KEEPER_PATH.split(":") for name in ("date", "sleep")]
 _VIRTUAL = ("/dev", "/proc", "/sys", WORKSPACE)

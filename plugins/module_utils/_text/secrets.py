@@ -13,7 +13,7 @@ _LONGEST_STRIDE = 8
 
 
 class Secrets:
-    """What to look for: each value, and each longer line of it. A short line, such as a lone brace, would match anywhere."""
+    """What to look for: each value, and each longer line of it. A line such as a lone brace would match anywhere."""
 
     def __init__(self, values: Iterable[str]) -> None:
         wholes = {value.strip().encode(errors="replace") for value in values} - {b""}

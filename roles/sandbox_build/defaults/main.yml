@@ -6,6 +6,10 @@ sandbox_build_staging_dir: /var/tmp
 
 # Null leaves the option to module_defaults, or to sandbox_run's own default.
 sandbox_build_env: null
+sandbox_build_secrets: null
+sandbox_build_cache: null
+sandbox_build_writable: null
+sandbox_build_max_output: null
 sandbox_build_timeout: null
 sandbox_build_network: null
 sandbox_build_memory: null

@@ -80,7 +80,7 @@ class Copier:
         """If a prune took the volume just before it was mounted, Podman has made an empty one with no labels."""
         engine, volume = self._engine.cleanup_phase(), Resource(VOLUME, name, name, {})
         try:
-            now = engine.volume_to_remove(volume)
+            now = engine.inspect_volume(volume, "inspect-volume")
             if now.name == name and not now.labels:
                 engine.remove(volume, anonymous_volumes=False)
         except EngineError as error:

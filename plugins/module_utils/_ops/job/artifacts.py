@@ -14,7 +14,7 @@ from ..._files.selection import Parts, Selection, is_pattern
 from ..._files.unpack import FetchLimits, FetchResult
 from ..._model.errors import PreconditionFailed
 from ..._model.outcome import Outcome
-from ..._model.workspace import REPO
+from ..._model.workspace import REPO, parts_below
 from ..._text.display import quoted
 from ..common.inventory import noticing_removal
 from ..transfer.fetch import fetch_from
@@ -76,7 +76,8 @@ class _Fetcher:
                 self._scan(start, [], [each for each in patterns if _fixed_start(each) == start])
         paths = [each for each in paths if each not in self._settled]
         if len(paths) >= _MANY and all(paths):
-            self._scan(tuple(os.path.commonprefix([list(each[:-1]) for each in paths])), paths, [])
+            common = posixpath.commonpath([posixpath.join(REPO, *each[:-1]) for each in paths])
+            self._scan(tuple(parts_below(common, REPO)), paths, [])
         for path in paths:
             if path not in self._settled:
                 self._fetch_path(path)
