@@ -36,7 +36,7 @@ secrets:
     - Variables for this command only, with the limits of C(env). They are not stored in the container.
     - Their values become C(********) in C(stdout), C(stderr), C(msg) and the log. So does each line of a value, if it
       has eight characters or more.
-    - Masking is against accidents. It does not stop code that encodes a secret, and artifacts and caches are not masked.
+    - Masking is against accidents. It does not stop code that encodes a secret. Artifacts and caches are not masked.
   type: dict
 stop_grace:
   description:
@@ -293,7 +293,8 @@ options:
     LIMITS = r"""
 options:
   max_size:
-    description: The most data that may be fetched, in a job for all artifacts together. Sparse files count at their full size.
+    description:
+      - The most data that may be fetched, in a job for all artifacts together. Sparse files count at their full size.
     type: raw
     default: 2GiB
   max_files:
@@ -323,7 +324,7 @@ options:
         default: false
       when:
         description:
-          - V(on_success) runs the step if no earlier one has failed, V(on_failure) if one has, and V(always) in both cases.
+          - V(on_success) runs the step if no earlier one has failed, V(on_failure) if one has, and V(always) anyway.
           - After a step's deadline, the sandbox is stopped and started again first. The workspace survives that, and
             C(/tmp) does not. Nothing runs after a cancellation or the job's own deadline.
         type: str

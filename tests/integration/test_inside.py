@@ -83,7 +83,7 @@ def test_a_writable_directory_has_the_images_content_outlasts_a_stop_and_goes_wi
     assert (lab.sh("cat /go/bin/t /go/f"), lab.create(**settings)["changed"]) == ("tool\nmade", False)
     lab.fails("create", "writable is", name="box", image=settings["image"])
     lab.ok("destroy", name="box", keep_volume=True)
-    assert lab.left() == [f"{lab.prefix}_box_workspace"]
+    assert lab.left() == ["maker", f"{lab.prefix}_box_workspace"]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,6 @@ def equipped_archive():
     return _derive(bare_archive(), _EQUIPPED, f"equipped-{digest(_BARE + _EQUIPPED)}.tar", "a host with Docker")
 
 
-<<<<<<< HEAD
 def host_tree(*, equipped):
     """A directory with an archive's LARGE directories unpacked, and all else in rest.tar. No host changes it."""
     archive = equipped_archive() if equipped else bare_archive()
@@ -93,10 +92,7 @@ def host_tree(*, equipped):
     return tree
 
 
-def _digest(recipe):
-=======
 def digest(recipe):
->>>>>>> outside
     return hashlib.sha256(recipe.encode()).hexdigest()[:8]
 
 

@@ -14,14 +14,9 @@ def get_ready(*groups):
             engines.users_engine()
         elif "test" in groups:  # Only root's tests use these.
             images.debian_archive()
-<<<<<<< HEAD
             host_images.host_tree(equipped=False)
             host_images.host_tree(equipped=True)
-=======
-            host_images.bare_archive()
-            host_images.equipped_archive()
             workload_images.archives()
->>>>>>> outside
             images.six_sdist()
     except machine.Missing as missing:
         sys.exit(str(missing))

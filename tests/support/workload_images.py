@@ -33,7 +33,7 @@ service() {
     install -d -m 1777 $tree/tmp
     ln -s usr/bin usr/lib usr/lib64 $tree
     ln -s /run $tree/var/run
-    for tool in sh dash cat chmod chown date env grep id ls mkdir mktemp rm setpriv setsid sleep test touch true false; do
+    for tool in sh dash cat chmod chown date env grep id ls mkdir mktemp rm setpriv setsid sleep touch true false; do
         set -- "$@" /usr/bin/$tool
     done
     cp --archive --parents "$@" $tree

@@ -109,7 +109,7 @@ def fetch_from(
             try:
                 staging.open()
                 outcome.include(route.run(source, download))
-                if outcome.failed or (selection and not selection.found):
+                if outcome.failed or (selection and not (selection.found or fetched.refused_count)):
                     return outcome
                 staging.lock.acquire()
                 drop_escaping_links(staging.tree, staging.dest, fetched, check)
