@@ -75,8 +75,12 @@ def make_image(engine):
 
 
 @pytest.fixture(scope="session")
-def image(make_image):
-    return make_image()
+def image(engine, make_image):
+    """Its derived image is made too, so that a test's calls to the engine do not depend on the tests before it."""
+    lab = Lab(engine, make_image())
+    lab.create()
+    lab.clear()
+    return lab.image
 
 
 @pytest.fixture(scope="session")
@@ -142,6 +146,22 @@ def ansible(lab, tmp_path, request):
     )
     yield controller
     controller.close()
+
+
+@pytest.fixture
+def image_made_by(lab):
+    name = f"{lab.prefix}:local"
+
+    def make(script):
+        container = lab.container("maker", {}, command=["sh", "-ec", script])
+        assert lab.client.wait(container)["StatusCode"] == 0
+        lab.client.commit(container, *name.split(":"))
+        return name
+
+    yield make
+    lab.clear()
+    lab.ok("prune", caches=True, **lab.engine.options)
+    lab.client.remove_image(name)
 
 
 @pytest.fixture

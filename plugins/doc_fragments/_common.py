@@ -12,15 +12,39 @@ argv:
   description:
     - The command as a list of words. Quote one like V(3.10), V(010), V(33:33) or V(yes), which YAML would change.
     - A float gets a warning. The others arrive as an integer or a boolean, whose spelling the module cannot know.
-    - Give exactly one of C(argv), C(command) and C(shell).
+    - Give exactly one of C(argv), C(command), C(shell) and C(script).
   type: list
   elements: raw
 command:
-  description: The command as a string, which is split as a shell would split it, and run without one.
+  description:
+    - The command as a string, which is split as a shell would split it, and run without one.
+    - An unquoted C(&&), C(||), C(|), C(;) or C(>) as a word, or a second line, gets a warning. Use C(script) for those.
   type: raw
 shell:
-  description: A script for C(/bin/sh -c).
+  description: A text for C(/bin/sh -c). Only its last command's exit code counts.
   type: raw
+script:
+  description:
+    - A text, or a list of up to 1000 lines, which one shell runs until the first failure, also one in a pipe.
+    - That shell is bash if the image has it, and otherwise C(/bin/sh). If that has no C(pipefail), a script with a pipe
+      exits with 2 before it begins. Line ends may be CRLF.
+    - Each entry of a list must be a whole command. It fails the script if it ends in a failure, and C(msg) names it.
+      A text follows the rules of C(set -e), which overlooks a failure before C(&&).
+  type: raw
+secrets:
+  description:
+    - Variables for this command only, with the limits of C(env). They are not stored in the container.
+    - Their values become C(********) in C(stdout), C(stderr), C(msg) and the log. So does each line of a value, if it
+      has eight characters or more.
+    - Masking is against accidents. It does not stop code that encodes a secret. Artifacts and caches are not masked.
+  type: dict
+stop_grace:
+  description:
+    - At the deadline, every process of the command's user gets SIGTERM and this long to end, at most 5m.
+      What it prints meanwhile is kept.
+    - The verified stop follows in any case, and it is still a timeout. A cancellation does not wait.
+  type: raw
+  default: 0
 chdir:
   description: Where to run the command. A relative path is under the sandbox's working directory, the default.
   type: str
@@ -32,6 +56,7 @@ env:
 user:
   description:
     - Who runs the command, as a name or uid with an optional C(:group), in quotes. The default is the sandbox's user.
+    - Any other user, root too, cannot write to the workspace. Root has no capabilities, so file modes hold for it.
     - Without quotes, YAML reads V(33:33) as the number 2013, which the module cannot tell from that uid.
     - Uid 65533 keeps the lease and is refused.
   type: str
@@ -241,6 +266,16 @@ options:
   runtime:
     description: The OCI runtime, such as V(runsc) for gVisor. The default is the engine's.
     type: str
+  writable:
+    description:
+      - Up to 20 further directories to make writable, such as V(/go) or V(/usr/local/cargo).
+      - Each starts with the image's content, and is removed with the sandbox. The directory itself belongs to O(user).
+        What is in it keeps the image's owners and modes.
+      - One from which the lease keeper could load code, such as V(/usr), V(/usr/lib) or V(/etc), is refused.
+        So is one that leads through a link.
+    type: list
+    elements: str
+    default: []
 """
 
     EXCLUDE = r"""
@@ -258,11 +293,12 @@ options:
     LIMITS = r"""
 options:
   max_size:
-    description: The most data that one fetched path may hold. Sparse files count at their full size.
+    description:
+      - The most data that may be fetched, in a job for all artifacts together. Sparse files count at their full size.
     type: raw
     default: 2GiB
   max_files:
-    description: The most files, directories and links that one fetched path may hold, up to 10 million.
+    description: The most files, directories and links that may be fetched, likewise, up to 10 million.
     type: int
     default: 200000
 """
@@ -272,20 +308,32 @@ options:
     STEPS = r"""
 options:
   steps:
-    description: The commands, in order. At most 200, with at most 256MiB of C(max_output) between them.
+    description:
+      - The commands, in order. At most 200, with at most 256MiB of C(max_output) between them.
+      - A step may be a plain string, which is its C(script). A list inside the list is flattened.
     type: list
     elements: dict
     required: true
     suboptions:
       name:
-        description: What to call the step.
+        description: What to call the step. The default is the start of its command.
         type: str
-        required: true
+      allow_failure:
+        description: Make the step's own failure or deadline a warning. A failure of the engine never is.
+        type: bool
+        default: false
+      when:
+        description:
+          - V(on_success) runs the step if no earlier one has failed, V(on_failure) if one has, and V(always) anyway.
+          - After a step's deadline, the sandbox is stopped and started again first. The workspace survives that, and
+            C(/tmp) does not. Nothing runs after a cancellation or the job's own deadline.
+        type: str
+        default: on_success
       timeout:
         description: The step's deadline. That of the job applies as well.
         type: raw
       network:
-        description: Cut the network before this step, for the rest of the job.
+        description: Cut the network before this step, for the rest of the job. That holds also if the step is skipped.
         type: str
         choices: [none]
 """ + indent(_COMMAND, "      ")

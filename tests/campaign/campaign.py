@@ -39,7 +39,9 @@ class CallLog:
         self._seen = Counter()
 
     def note(self, exchange):
-        shape = re.sub(r"[0-9a-f]{64}|_[0-9a-f]{8}\b", "ID", exchange.call.partition("?")[0])
+        shape = re.sub(
+            r"[0-9a-f]{64}|_[0-9a-f]{8}(?=\b|_)|[0-9]{20}-[0-9a-f]{8}", "ID", exchange.call.partition("?")[0]
+        )
         call = shape, self._seen[shape]
         self._seen[shape] += 1
         self.calls.append(call)
@@ -72,6 +74,7 @@ class Campaign:
     def check_bystanders_and_prune(self, bystanders, objects):
         assert bystanders.items() <= self._states(objects).items(), "a bystander changed"
         self.lab.ok("prune")
+        self.lab.ok("prune", caches=True)
         assert self._states() == self.outsiders, "a healthy prune did not leave exactly the outsiders"
 
     def _states(self, objects=None):

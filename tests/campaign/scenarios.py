@@ -220,4 +220,72 @@ class RunThatHangs(Run):
         return False
 
 
-SCENARIOS = [Exec, ExecThatHangs, Destroy, Prune, Create, Recreate, Wake, Info, Copy, Fetch, Run, RunThatHangs]
+class CiJob(Run):
+    """Every call that scripts, a grace, a clean-up step, a pattern and a cache add."""
+
+    def prepare(self):
+        shutil.rmtree(self.place)
+        cache = [{"key": "k", "paths": ["c"], "save": True}]
+        steps = [
+            {
+                "script": ["mkdir -p c; echo -n made | tee c/f >a.out", "sleep 99"],
+                "timeout": 1.5,
+                "stop_grace": 1,
+                "allow_failure": True,
+            },
+            "echo -n after >b.out",
+        ]
+        self.lab.ok("run", **self.lab.job("mkdir c", cache=cache, pull="never"))
+        return self.lab.job(*steps, name="box", pull="never", cache=cache, artifacts=["*.out"], dest=str(self.place))
+
+    def promised(self, result, box):
+        saved = [
+            Path(entry["Mountpoint"], "files/repo/c/f").exists() for entry in box.values() if "Mountpoint" in entry
+        ]
+        is_saved = any(saved) or not result["cache"][0]["saved"]
+        return is_saved and not self.owed(result, box) and contents(self.place)["b.out"] == "after"
+
+    def owed(self, result, box):
+        """All but whole caches, and what stays of the older one."""
+        older = min((name for name in all_names(box) if "_cache_" in name), default="").rpartition("_")[0]
+        sealed = [name.removesuffix("_seal") for name in all_names(box) if name.endswith("_seal")]
+        return [name for name in all_names(box) if name.rpartition("_")[0] not in (older, *sealed)]
+
+
+class Derive(Run):
+    def __init__(self, lab, place, request):
+        super().__init__(lab, place, request)
+        self.image = request.getfixturevalue("make_image")()
+
+    def prepare(self):
+        return self.lab.job("whoami; touch /data/f", image=self.image, name="box", pull="never", writable=["/data"])
+
+    def promised(self, result, box):
+        return not box and result["steps"][0]["stdout"] == "sandbox"
+
+
+class PruneCaches(Destroy):
+    module = "prune"
+
+    def prepare(self):
+        self.lab.ok("run", **self.lab.job("mkdir c", cache=[{"key": "k", "paths": ["c"], "save": True}], pull="never"))
+        return {"caches": True, "retry_for": 0.3}
+
+
+SCENARIOS = [
+    CiJob,
+    Derive,
+    PruneCaches,
+    Exec,
+    ExecThatHangs,
+    Destroy,
+    Prune,
+    Create,
+    Recreate,
+    Wake,
+    Info,
+    Copy,
+    Fetch,
+    Run,
+    RunThatHangs,
+]

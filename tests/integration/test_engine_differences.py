@@ -131,21 +131,6 @@ def test_a_copy_whose_last_entry_is_a_link_to_nothing_is_ok(lab, tmp_path, targe
     assert lab.sh("readlink z") == target
 
 
-@pytest.fixture
-def image_made_by(lab):
-    name = f"{lab.prefix}:local"
-
-    def make(script):
-        container = lab.container("maker", {}, command=["sh", "-ec", script])
-        assert lab.client.wait(container)["StatusCode"] == 0
-        lab.client.commit(container, *name.split(":"))
-        return name
-
-    yield make
-    lab.clear()
-    lab.client.remove_image(name)
-
-
 def test_files_that_the_image_has_in_the_workspace_stay_out_of_it(lab, image_made_by):
     lab.create(image=image_made_by("mkdir -p /work/repo; touch /work/repo/stale"))
     assert lab.sh("ls -A") == ""

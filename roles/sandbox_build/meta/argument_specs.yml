@@ -41,6 +41,20 @@ argument_specs:
       sandbox_build_env:
         description: Variables for every step.
         type: dict
+      sandbox_build_secrets:
+        description: Variables for every step, whose values are masked in the result and the log.
+        type: raw
+      sandbox_build_cache:
+        description: The caches, as the module takes them.
+        type: list
+        elements: raw
+      sandbox_build_writable:
+        description: Further directories to make writable.
+        type: list
+        elements: str
+      sandbox_build_max_output:
+        description: How much of each step's output to return.
+        type: raw
       sandbox_build_timeout:
         description: The job's deadline.
         type: raw

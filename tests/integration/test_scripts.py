@@ -1,0 +1,181 @@
+"""Scripts, secrets, grace, and the steps that follow a failure."""
+
+import json
+
+import pytest
+
+from tests.support import proxy as faults
+from tests.support.modules import Interrupt
+from tests.support.trees import contents
+
+TOKEN = "tok-9f8e7d6c5b4a"
+
+
+def steps_run(result):
+    return [step["name"] for step in result["steps"]]
+
+
+@pytest.mark.parametrize("shell", ["busybox", "debian"])
+def test_a_script_ends_at_its_first_failure(lab, request, shell):
+    lab.create(image=request.getfixturevalue("debian") if shell == "debian" else lab.image)
+    for script, rc, line in [
+        ("echo a\nfalse\necho b", 1, None),
+        ("echo a\r\n(exit 3) | cat\r\necho b\r\n", 3, None),
+        (["echo a", "false && true", "echo b"], 1, "line 2 of the script: false && true"),
+        (
+            [["cd /tmp", "X=a"], "[ $PWD = /tmp ] && echo $X; exec 2>/dev/null", "exit 7"],
+            7,
+            "line 4 of the script: exit",
+        ),
+        (["echo a", "for n in 1 2; do\n  false\ndone; echo b"], 1, "line 2"),
+    ]:
+        result = lab.fails("exec", line or "exited", name="box", script=script)
+        assert (result["rc"], result["stdout"], result["stderr"], result["stderr_bytes"]) == (rc, "a", "", 0)
+    assert bool(lab.ok("exec", name="box", script="echo $BASH_VERSION")["stdout"]) == (shell == "debian")
+
+
+def test_a_shell_that_cannot_see_a_failure_in_a_pipe_refuses_one(lab, debian):
+    lab.create(image=debian)
+    without_bash = {"name": "box", "env": {"PATH": "/nowhere"}}
+    assert "pipefail" in lab.fails("exec", script="false | true", **without_bash)["stderr"]
+    assert lab.ok("exec", script="false || echo 'a|b'", **without_bash)["stdout"] == "a|b"
+
+
+@pytest.mark.parametrize(
+    ("command", "warns"),
+    [("echo a && echo b", True), ("echo a\necho b", True), ("echo '&&' \\; 'a\nb' a|b\n", False)],
+)
+def test_a_command_that_looks_like_a_script_gets_a_warning(lab, command, warns):
+    warnings = lab.ok("run", check_mode=True, **lab.job({"command": command}))["warnings"]
+    assert ["use script" in each for each in warnings] == [True] * warns
+
+
+def test_plain_strings_and_nested_lists_are_steps(lab):
+    steps = [
+        "# first\necho one",
+        ["echo two", [{"argv": ["echo", "three"]}]],
+        "name=old command='echo four'",
+        "A=1 env",
+    ]
+    result = lab.ok("run", image=lab.image, steps=steps, max_output=4)
+    assert steps_run(result) == ["echo one", "echo two", "echo three", "old", "A=1 env"]
+    assert [step["truncated"] for step in result["steps"][:3]] == [False, False, True]
+
+
+def test_clean_up_steps_follow_a_failure_and_the_first_failure_gives_the_code(lab):
+    steps = [
+        {"shell": "exit 2", "allow_failure": "yes"},
+        {"shell": "true", "when": "on_failure"},
+        "exit 3",
+        {"shell": "true", "network": "none"},
+        {"shell": "exit 4", "when": "on_failure"},
+        {"shell": "ls /sys/class/net", "when": "always"},
+    ]
+    result = lab.fails("run", "Step 3 of 6", "Step 5 of 6", **lab.job(*steps, network="bridge"))
+    assert (steps_run(result), result["rc"], result["steps"][-1]["stdout"]) == (["s1", "s3", "s5", "s6"], 3, "lo")
+    assert ["Step 1 of 6" in each for each in result["warnings"]] == [True]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_steps_after_a_deadline_get_the_workspace_and_none_of_the_processes(lab, stubborn, allowed):
+    hangs = {"shell": f"echo kept >f; {stubborn.shell}", "timeout": 1, "allow_failure": allowed, "network": "none"}
+    after = {"shell": f"cat f; ls /sys/class/net; ps | grep -c '[s]{stubborn.mark[1:]}'; true", "when": "always"}
+    result = lab.run("run", **lab.job(hangs, after, network="bridge"))
+    assert (result["failed"], result["rc"], result["timed_out"]) == (
+        (False, 0, False) if allowed else (True, 124, True)
+    )
+    assert (result["steps"][1]["stdout"], lab.left()) == ("kept\nlo\n0", [])
+
+
+def test_nothing_runs_after_the_jobs_deadline_or_a_cancellation(lab, proxy):
+    steps = {"shell": "sleep 99", "allow_failure": True}, {"shell": "true", "when": "always"}
+    assert steps_run(lab.fails("run", "job timed out", **lab.job(*steps, timeout=8))) == ["s1"]
+    interrupt = Interrupt()
+    proxy.on("POST /exec", faults.before(interrupt))
+    assert steps_run(lab.fails("run", "cancelled", interrupt=interrupt, **lab.job(*steps))) == ["s1"]
+
+
+def test_an_engines_failure_and_a_stop_from_outside_are_never_allowed(lab, proxy):
+    job = lab.job({"shell": "sleep 99", "allow_failure": True}, name="box")
+    proxy.on("POST /exec", faults.refuse(500), times=1)
+    lab.fails("run", "start-exec", **job)
+    assert lab.fails("run", **job, ttl=6)["steps"][0]["rc"] in (137, None)
+
+
+def test_a_server_that_redirects_its_output_serves_the_next_step(lab):
+    steps = [["echo up >index.html", "httpd -f -vv -p 8080 >server.log 2>&1 &", "sleep 1"], "wget -qO- sandbox:8080"]
+    result = lab.ok("run", image=lab.image, steps=[{"script": steps[0]}, steps[1], steps[1]])
+    assert [step["stdout"] for step in result["steps"][1:]] == ["up", "up"]
+
+
+def test_secrets_reach_their_step_and_appear_nowhere(lab, tmp_path):
+    other = "job-wide-value"
+    steps = [
+        {
+            "script": 'echo $T >f; printf %s "${T%????}"; sleep 0.2; echo "${T#????????????}" $J',
+            "secrets": {"T": TOKEN},
+        },
+        {"script": ['echo "[$T]" $J; cat f >&2', f"false {TOKEN}"], "name": f"use {TOKEN}"},
+    ]
+    job = lab.job(*steps, secrets={"J": other}, log_path=str(tmp_path / "log"), keep="on_failure", name="box")
+    result = lab.fails("run", "line 2 of the script: false ********", **job)
+    assert [(step["stdout"], step["stderr"]) for step in result["steps"]] == [
+        ("******** ********", ""),
+        ("[] ********", "********"),
+    ]
+    seen = json.dumps([result, contents(tmp_path), lab.client.inspect_container(f"{lab.prefix}_box")])
+    assert (TOKEN in seen, other in seen) == (False, False)
+    assert lab.ok("exec", name="box", command="cat f", start=True)["stdout"] == TOKEN
+
+
+def test_a_short_env_value_stays_in_quoted_output(lab):
+    job = lab.job("echo FAILED tests/test_main.py $LONG; exit 1", env={"NODE_ENV": "test", "LONG": "12345678"})
+    lab.fails("run", "FAILED tests/test_main.py ********", **job)
+
+
+REPORTER = "sh -c 'trap \"sleep 1; echo report | tee $0; exit\" TERM; while :; do sleep 0.1; done'"
+
+
+def test_a_grace_lets_every_process_write_its_report_and_ends_with_the_last(lab, tmp_path):
+    script = [f"setsid {REPORTER} detached >/dev/null 2>&1 &", f"{REPORTER} child", "echo never"]
+    job = lab.job({"script": script, "timeout": 3, "stop_grace": "5m"}, artifacts=["*"], dest=str(tmp_path))
+    result = lab.fails("run", "timed out after 3 s", "line 2", **job)
+    (step,) = result["steps"]
+    assert (step["rc"], step["timed_out"], step["stopped"], step["stdout"]) == (124, True, True, "report")
+    assert contents(tmp_path) == {"detached": "report\n", "child": "report\n"}
+
+
+@pytest.mark.parametrize("ending", ["ignored", "unsendable", "cancelled"])
+def test_the_verified_stop_follows_any_grace(lab, proxy, stubborn, ending):
+    lab.sandbox()
+    interrupt = Interrupt()
+    if ending != "ignored":
+        proxy.on("POST /exec", faults.refuse(500) if ending == "unsendable" else faults.before(interrupt), skip=1)
+    grace = 1 if ending == "ignored" else "5m"
+    result = lab.fails("exec", name="box", shell=stubborn.shell, timeout=2, stop_grace=grace, interrupt=interrupt)
+    assert (result["rc"], result["stopped"], stubborn.pids()) == (130 if ending == "cancelled" else 124, True, [])
+    assert bool(result["warnings"]) == (ending == "unsendable")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"steps": ["true", {"script": "x", "when": "never"}]}, "Step 2, 'x': when must be one of"),
+        ({"steps": [{"script": ["true", {"echo a": "b"}]}]}, "Line 2 of script"),
+        ({"steps": [{"script": "x", "stop_grace": "6m"}]}, "stop_grace must be at most 5m"),
+        ({"steps": [" "]}, "Step 1, 'step 1': script is empty"),
+        ({"secrets": f"{TOKEN} {TOKEN}"}, "secrets is not a valid dict"),
+        ({"artifacts": ["../*/x"], "dest": "/unused"}, "'../*/x' is not under"),
+        ({"cache": [{"key": "", "paths": ["a"]}]}, "Entry 1 of cache: key is empty"),
+        (
+            {"cache": [{"key": "k", "paths": ["a"]}, {"key": "k", "paths": ["../x"]}]},
+            "Entry 2 of cache: The path '../x'",
+        ),
+        ({"cache": [{"key": "k", "paths": ["~"]}]}, "not a directory below"),
+        *(({"writable": [path]}, "lease keeper") for path in ("/", "/usr", "/etc/x", "/usr/local", "/usr/local/lib/")),
+        ({"writable": ["go"]}, "absolute paths"),
+    ],
+)
+def test_bad_input_is_refused_by_name_before_any_call(fake_lab, sockets, options, words):
+    result = fake_lab.fails("run", words, **{**fake_lab.job("true"), **options}, docker_host=f"{sockets}/none")
+    assert (result["failures"], TOKEN in json.dumps(result)) == ([], False)
