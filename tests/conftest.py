@@ -11,6 +11,7 @@ from tests.support import engines, images, machine
 from tests.support.controller import Controller
 from tests.support.fake import Fake
 from tests.support.lab import Lab, Stubborn
+from tests.support.outside import Outside, import_proxy
 from tests.support.proxy import Proxy
 from tests.support.registry import Registry
 
@@ -87,6 +88,20 @@ def image(engine, make_image):
 def debian(engine):
     with engine.client() as client:
         return images.import_debian(client)
+
+
+@pytest.fixture(scope="session")
+def _outside(engine):
+    with engine.client(timeout=240) as client:
+        import_proxy(client)
+    return Outside(engine)
+
+
+@pytest.fixture
+def outside(_outside):
+    """Servers beyond the engine, which has the proxy's image."""
+    _outside.take()
+    return _outside
 
 
 @pytest.fixture(scope="session")

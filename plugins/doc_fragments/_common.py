@@ -234,9 +234,82 @@ options:
     description: What the sandbox can reach.
     type: str
     choices:
-      none: Nothing. On a sandbox that has a network, this cuts it in place.
+      none: Nothing but O(allow) and O(services). On a sandbox that has a network, this cuts it in place.
       bridge: All that the build host reaches, the build host included, through a network of its own.
     default: none
+  allow:
+    description:
+      - Up to 200 destinations that the sandbox may reach, through a proxy. It has no other way out, and no DNS.
+      - V(pypi.org) is that name on ports 80 and 443, also at a private address. V(git.corp:22) and V(192.0.2.7:8081)
+        are that name or address on that port. V(*.example.org) is the names below it, and V(*) any host, both only at
+        public addresses. Loopback and link-local addresses are never let through.
+      - The proxy variables are set, in both letter cases. A name with a port also works for a client that ignores
+        them, such as ssh. There can be 50 of those.
+      - On a sandbox that has an allow-list, leaving this out cuts it for good.
+      - It is refused with O(network=bridge), under gVisor, and when empty. Uid 65531 runs the proxy, and is refused.
+    type: list
+    elements: str
+  proxy_image:
+    description:
+      - The image with C(squid) 5 or later, C(socat), C(sleep) and C(/bin/sh), for O(allow).
+      - C(ansible-playbook buildhost.sandbox.proxy_image) builds the default one, which is never pulled.
+    type: str
+    default: localhost/buildhost-sandbox-proxy:latest
+  services:
+    description:
+      - Up to 20 containers, such as a database, that the sandbox reaches by their names. They start together, and the
+        task waits until they are ready.
+      - They are hardened like the sandbox, and are stopped, started and removed with it. They share its network, and
+        so its one range of ports. They are refused under gVisor.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name:
+        description: Required. Its host name.
+        type: str
+      image:
+        description: Required. Its own entry point is run. O(pull) applies.
+        type: str
+      env:
+        description: Its variables. It gets none of the sandbox's.
+        type: dict
+      command:
+        description: What replaces the image's C(CMD), as a list of words or as a string that is split into them.
+        type: raw
+      user:
+        description:
+          - The default is the image's C(USER), or else the owner of its C(VOLUME) or C(WORKDIR), or else uid 65532.
+            It is never root.
+        type: str
+      writable:
+        description:
+          - Further directories to make writable. The image's volumes, C(/run), C(/tmp) and C(/var/tmp) are, and so is
+            a C(WORKDIR) that its user owns.
+        type: list
+        elements: str
+        default: []
+      memory:
+        description: Its own memory limit.
+        type: raw
+        default: 2GiB
+      cpus:
+        description: Its own processor limit. The default is 2, or all that the host has if fewer.
+        type: float
+      pids:
+        description: Its own limit on processes and threads.
+        type: int
+        default: 512
+      ready:
+        description:
+          - A command that succeeds in the service once it is ready, as a text for C(/bin/sh) or as a list of words.
+            It is kept in a label, so let it take any password from C(env).
+          - Without one, the service is ready when a TCP port that its image exposes listens, or at once if there is none.
+        type: raw
+      ready_timeout:
+        description: How long to wait for that, at most 1h.
+        type: raw
+        default: 2m
   memory:
     description: The memory limit, 6MiB or more. There is no swap on top.
     type: raw
@@ -333,7 +406,9 @@ options:
         description: The step's deadline. That of the job applies as well.
         type: raw
       network:
-        description: Cut the network before this step, for the rest of the job. That holds also if the step is skipped.
+        description: 
+          - Cut the network or the allow-list before this step, for the rest of the job. Services stay.
+          - That holds also if the step is skipped.
         type: str
         choices: [none]
 """ + indent(_COMMAND, "      ")

@@ -69,6 +69,14 @@ RETURN:
       labels:
         description: The labels that it was given, without those under O(label_prefix).
         type: dict
+      allow:
+        description: Its allow-list. Empty if it has none, or once that is cut.
+        type: list
+        elements: str
+      services:
+        description: Its services, as C(name) and C(state).
+        type: list
+        elements: dict
       containers:
         description: Its containers, as C(kind), C(id) and C(name).
         type: list

@@ -148,6 +148,18 @@ RETURN:
     returned: always
     type: list
     elements: dict
+  egress:
+    description:
+      - Each destination that the job asked for through O(allow), as C(host), C(port), C(allowed) and C(count).
+      - At most 200, the refused ones first. A tunnel, as for HTTPS, counts once. The names come from the build.
+    returned: always
+    type: list
+    elements: dict
+  dead_services:
+    description: The names of the services that ended by themselves during the job. On a green job that is a warning.
+    returned: always
+    type: list
+    elements: str
   kept:
     description: What O(keep=on_failure) left, as C(kind), C(id) and C(name).
     returned: always

@@ -264,6 +264,29 @@ class Derive(Run):
         return not box and result["steps"][0]["stdout"] == "sandbox"
 
 
+class Connected(Run):
+    """An allow-list that a step cuts, and a service."""
+
+    def __init__(self, lab, place, request):
+        super().__init__(lab, place, request)
+        request.getfixturevalue("outside")
+        web = {"name": "web", "image": lab.image, "command": ["sh", "-c", f"httpd -h /etc; {self.command.shell}"]}
+        self.settings = {
+            "name": "box",
+            "pull": "never",
+            "allow": ["files.test"],
+            "services": [{**web, "ready": ["true"]}],
+        }
+        lab.ok("run", **lab.job("true", **self.settings))
+
+    def prepare(self):
+        get = "wget -qO- files.test/hello; wget -Y off -qO /dev/null web/group"
+        return self.lab.job(get, {"shell": get, "network": "none"}, **self.settings)
+
+    def promised(self, result, box):
+        return not box and [step["stdout"] for step in result["steps"]] == ["hello", ""]
+
+
 class PruneCaches(Destroy):
     module = "prune"
 
@@ -273,6 +296,7 @@ class PruneCaches(Destroy):
 
 
 SCENARIOS = [
+    Connected,
     CiJob,
     Derive,
     PruneCaches,

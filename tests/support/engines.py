@@ -16,6 +16,7 @@ from .certificates import make_certificates
 from .machine import IS_ROOT, Missing, children, sh, undisturbed, wait_for
 from .namespaces import Namespaces
 
+RESOLVER = "203.0.113.53"  # For containers. Only tests/support/outside.py ever answers there.
 _ISOLATE = """
     ip link set lo up
     resolver=$(cat /etc/resolv.conf || true)
@@ -146,6 +147,7 @@ class Docker(PrivateEngine):
             "exec-opts": ["native.cgroupdriver=cgroupfs"],
             "hosts": [self.url],
             "shutdown-timeout": 1,
+            "dns": [RESOLVER],
             "runtimes": {"hooked": {"path": self._hooked_runc("runc")}},
             **more,
         }
@@ -215,6 +217,7 @@ class Podman(PrivateEngine):
         runc = self._hooked_runc(self._program("runc"))
         (here / "containers.conf").write_text(
             "[containers]\ndefault_ulimits=[]\nlog_driver='k8s-file'\ninit_path='/usr/bin/catatonit'\n"
+            f"dns_servers=['{RESOLVER}']\n"
             f"[network]\nnetwork_config_dir='{here}/networks'\n"
             f"[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n{self._helpers()}"
             f"[engine.runtimes]\nrunc=['{runc}']\n"

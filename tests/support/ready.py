@@ -2,7 +2,7 @@
 
 import sys
 
-from . import engines, host_images, images, machine, workload_images
+from . import engines, host_images, images, machine, outside, workload_images
 
 
 def get_ready(*groups):
@@ -17,6 +17,7 @@ def get_ready(*groups):
             host_images.host_tree(equipped=False)
             host_images.host_tree(equipped=True)
             workload_images.archives()
+            outside.proxy_archive()
             images.six_sdist()
     except machine.Missing as missing:
         sys.exit(str(missing))

@@ -11,12 +11,11 @@ from typing import Any
 from .._model import lease
 from .._model.labels import USER_NAME_LABEL, LabelKeys
 from .._model.resources import Container, Image
-from .._model.spec import DEFAULT_CPUS, ContainerSpec, SandboxSpec, VolumeSpec
-from .._model.workspace import HOME, REPO
+from .._model.spec import DEFAULT_CPUS, HOSTNAME, ContainerSpec, SandboxSpec, VolumeSpec
+from .._model.workspace import HOME, REPO, is_under
 from .._model.writable import SCRATCH
 
 Config = dict[str, Any]
-_HOSTNAME = "sandbox"
 
 
 def main_config(
@@ -26,10 +25,11 @@ def main_config(
     images: tuple[Image, Image],
     volumes: Mapping[VolumeSpec, str],
     network: str | None,
+    services: Mapping[str, Mapping[str, str]],
 ) -> Config:
     """`labels` are those that all the sandbox's resources get, and `volumes` has the name of each volume.
 
-    `images` are the one that the user named, and the one derived from it.
+    `images` are the one that the user named, and the one derived from it. `services` has what a later create compares.
     """
     main, (base, derived) = spec.main, images
     settings = {
@@ -39,29 +39,45 @@ def main_config(
         "image": main.image,
         "image_id": base.id,
         "writable": main.writable,
-        "helpers": [each.role for each in spec.containers[1:]],
+        "helpers": {each.role: each.ready._asdict() for each in spec.containers[1:]},
+        "allow": [str(each) for each in spec.allow],
+        "services": services,
     }
     user = {"USER": derived.labels[USER_NAME_LABEL]} if USER_NAME_LABEL in derived.labels else {}
     keeper = main._replace(
         image=derived.id,
         command=tuple(lease.keeper_command(keys.expiry(labels) or 0)),
         user=lease.KEEPER_USER,
-        env=lease.keeper_env({"HOME": HOME, **user, **main.env}, base.env),
+        env=lease.keeper_env({"HOME": HOME, **user, **dict(spec.shared_env), **main.env}, base.env),
     )
-    host = {"Init": True, "NetworkMode": network or "none", "ExtraHosts": [f"{_HOSTNAME}:127.0.0.1"]}
+    hosts = [f"{name}:{address}" for name, address in ((HOSTNAME, "127.0.0.1"), *spec.hosts)]
+    host: Config = {"Init": True, "NetworkMode": network or "none", "ExtraHosts": hosts}
+    if spec.containers[1:]:  # A helper has no capability with which to listen on port 22 or 80.
+        host["Sysctls"] = {"net.ipv4.ip_unprivileged_port_start": "0"}
     return {
         **hardened_config(keeper, labels, _mounts(main, keys, labels, volumes), **host),
-        "Hostname": _HOSTNAME,
+        "Hostname": HOSTNAME,
         "WorkingDir": REPO,
         "Labels": {**labels, keys.user: main.user, keys.settings: json.dumps(settings)},
     }
 
 
 def helper_config(
-    helper: ContainerSpec, keys: LabelKeys, labels: dict[str, str], volumes: Mapping[VolumeSpec, str], main_id: str
+    helper: ContainerSpec,
+    keys: LabelKeys,
+    labels: dict[str, str],
+    volumes: Mapping[VolumeSpec, str],
+    earlier: Mapping[str | None, str],
 ) -> Config:
-    joined, mounts = f"container:{main_id}", _mounts(helper, keys, labels, volumes)
-    return hardened_config(helper, with_role(keys, labels, helper.role), mounts, NetworkMode=joined, PidMode=joined)
+    """`earlier` has the ids of the containers that exist by now, by role."""
+    main = f"container:{earlier[None]}"
+    host = {"PidMode": main, "NetworkMode": "bridge" if helper.on_bridge else main}
+    if helper.on_bridge or helper.shares_ipc_of:
+        host["IpcMode"] = f"container:{earlier[helper.shares_ipc_of]}" if helper.shares_ipc_of else "shareable"
+    config = hardened_config(
+        helper, with_role(keys, labels, helper.role), _mounts(helper, keys, labels, volumes), **host
+    )
+    return {**config, "StopSignal": "SIGKILL"}  # So that any other exit code means that it ended by itself.
 
 
 def handle_config(image_id: str, labels: dict[str, str], **host: object) -> Config:
@@ -85,12 +101,13 @@ def with_role(keys: LabelKeys, labels: dict[str, str], role: str | None) -> dict
 
 def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequence[Config], **host: object) -> Config:
     memory, cpus, pids = spec.limits
+    scratch = [path for path in SCRATCH if not any(is_under(path, each) for each in spec.writable if each in SCRATCH)]
     return {
         "Image": spec.image,
         "Entrypoint": spec.command[:1],
         "Cmd": spec.command[1:],
         "User": spec.user,
-        "WorkingDir": "/",
+        "WorkingDir": spec.workdir,
         "Env": [f"{name}={value}" for name, value in spec.env.items()],
         "Labels": labels,
         "Healthcheck": {"Test": ["NONE"]},
@@ -107,7 +124,7 @@ def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequenc
             "PidsLimit": pids,
             "Runtime": spec.runtime or "",
             "ShmSize": memory // 2,
-            "Tmpfs": dict.fromkeys(SCRATCH, f"rw,exec,nosuid,nodev,mode=1777,size={memory // 2}"),
+            "Tmpfs": dict.fromkeys(scratch, f"rw,exec,nosuid,nodev,mode=1777,size={memory // 2}"),
             "Mounts": list(mounts),
             "LogConfig": {"Type": "json-file"},  # The keeper's output has to be readable, whatever the default.
             **host,

@@ -24,6 +24,9 @@ class Deadline:
     def passed(self) -> bool:
         return self.left() == 0
 
+    def overdue_by(self) -> float:
+        return time.monotonic() - self.end
+
     def expire(self) -> None:
         self.end = min(self.end, time.monotonic())
 

@@ -202,6 +202,15 @@ class Engine(Runner):
 
         return self._call("read-logs", container.name, read)
 
+    def read_log(self, container: Resource, sink: streams.Sink) -> None:
+        """All that the container has written."""
+
+        def read(call: Call) -> None:
+            call.request("GET", f"/containers/{container.id}/logs", params={"stdout": 1, "stderr": 1}, stream=True)
+            streams.pump_log(call, sink)
+
+        self._call("read-logs", container.name, read)
+
     def stat(self, container: Resource, path: str) -> PathInfo | None:
         """Describes a link itself, not what it leads to."""
         patterns = self.traits.archive_paths_are_patterns

@@ -137,6 +137,13 @@ def image(reply: Any) -> Image:
         _env(config.get("Env")),
         list(config.get("Volumes") or {}),
         _labels(config.get("Labels")),
+        config.get("Entrypoint") or [],
+        config.get("Cmd") or [],
+        config.get("User") or "",
+        config.get("WorkingDir") or "/",
+        tuple(
+            int(match[1]) for port in config.get("ExposedPorts") or {} if (match := re.fullmatch(r"(\d+)(/tcp)?", port))
+        ),
     )
 
 

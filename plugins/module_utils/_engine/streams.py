@@ -83,6 +83,13 @@ def _send_some(call: Call, sock: socket.socket, unsent: memoryview) -> memoryvie
     return None
 
 
+def pump_log(call: Call, sink: Sink) -> None:
+    body, frames = download(call), Demultiplexer()
+    while data := body.read1():
+        for stream, payload in frames.feed(data):
+            sink(stream, payload)
+
+
 def upload(call: Call, chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         if call.abandoned:

@@ -16,7 +16,7 @@ _RECIPE = 1  # To be raised whenever the same spec is to give another image.
 
 def derived_name(spec: ContainerSpec) -> str:
     """By the image's name and not its id, so that an update leaves the old one dangling, for any prune to take."""
-    recipe = json.dumps([_RECIPE, spec.image, spec.user, spec.writable])
+    recipe = json.dumps([_RECIPE, spec.image, spec.user, spec.writable, *([] if spec.role is None else ["service"])])
     return f"{_REPOSITORY}:{hashlib.sha256(recipe.encode()).hexdigest()[:24]}"
 
 

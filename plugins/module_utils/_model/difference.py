@@ -4,15 +4,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._text.display import one_line
-from . import lease
+from . import lease, proxy
 from .errors import PreconditionFailed
 from .labels import LabelKeys
 from .message import describe_all
 from .resources import VOLUME, Container, Image
 from .sandbox import Sandbox, SandboxContainers
+from .services import compared_settings, describe_helper, service_name
 from .spec import SandboxSpec, workspace_name
 from .units import format_size
 from .workspace import WORKSPACE
@@ -39,13 +41,17 @@ class CreatePlan(NamedTuple):
 
 
 def plan_create(
-    spec: SandboxSpec, keys: LabelKeys, existing: SandboxContainers | None, image: Image | None, recreate: bool
+    spec: SandboxSpec,
+    keys: LabelKeys,
+    existing: SandboxContainers | None,
+    images: Mapping[str, Image | None],
+    recreate: bool,
 ) -> CreatePlan:
+    """`images` has each container's image by its name, or None for one that is yet to be pulled."""
     if existing is None:
         return CreatePlan([Difference("state", "absent", "running")], True)
     main = existing.main
-    found = differences(spec, keys, main, image)
-    found += [Difference(f"helper {role}", "absent", "present") for role in missing_helpers(spec, keys, existing)]
+    found = differences(spec, keys, main, images[spec.main.image]) + _helper_differences(spec, keys, existing, images)
     if lease.has_expired(keys.expiry(main.labels)):
         found.append(Difference("lease", "expired", "current"))
     if found and not recreate:
@@ -56,7 +62,40 @@ def plan_create(
     in_place = [] if main.alive else [Difference("state", "stopped", "running")]
     if main.networks and not spec.bridge:
         in_place.append(Difference("network", "bridge", "none"))
+    if existing.with_roles(keys, proxy.ROLES) and not spec.allow:
+        in_place.append(Difference("allow", "in force", "cut"))
+    lasting = existing.with_roles(keys, [each.role or "" for each in spec.containers])
+    if main.alive:
+        in_place += [
+            Difference(each.labels[keys.role], "stopped", "running") for each in lasting if each.state != "running"
+        ]
     return CreatePlan(found + in_place, bool(found))
+
+
+def service_settings(spec: SandboxSpec, images: Mapping[str, Image | None]) -> dict[str, dict[str, str]]:
+    named = ((service_name(each.role), each) for each in spec.containers)
+    return {name: compared_settings(each, images[each.image]) for name, each in named if name}
+
+
+def _helper_differences(
+    spec: SandboxSpec, keys: LabelKeys, existing: SandboxContainers, images: Mapping[str, Image | None]
+) -> list[Difference]:
+    stored, missing = keys.stored_settings(existing.main.labels), missing_helpers(spec, keys, existing)
+    allow, wanted_allow = ", ".join(stored.get("allow", [])), ", ".join(map(str, spec.allow))
+    allow = "cut" if allow and set(missing) & set(proxy.ROLES) else allow or "unset"
+    found = [Difference("allow", allow, wanted_allow)] if spec.allow and allow != wanted_allow else []
+    found += [
+        Difference(describe_helper(role or ""), "absent", "present") for role in missing if role not in proxy.ROLES
+    ]
+    wanted = service_settings(spec, images)
+    for name, settings in stored.get("services", {}).items():
+        if name not in wanted:
+            found.append(Difference(f"service {name}", "present", "absent"))
+        for key, value in wanted.get(name, {}).items():
+            if (actual := settings.get(key, value)) != value:
+                shown = ("another value", "the value given") if value.startswith("#") else (actual, value)
+                found.append(Difference(f"service {name}'s {key}", *shown))
+    return found
 
 
 def missing_helpers(spec: SandboxSpec, keys: LabelKeys, existing: SandboxContainers) -> list[str | None]:

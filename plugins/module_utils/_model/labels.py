@@ -17,6 +17,8 @@ DEFAULT_PREFIX = "buildhost.sandbox"
 # On a derived image, which sandboxes of every prefix share.
 BASE_IMAGE_LABEL = f"{DEFAULT_PREFIX}.derived.from"
 USER_NAME_LABEL = f"{DEFAULT_PREFIX}.derived.user"
+USER_IDS_LABEL = f"{DEFAULT_PREFIX}.derived.ids"
+OWN_WORKDIR_LABEL = f"{DEFAULT_PREFIX}.derived.own-workdir"
 
 
 class LabelKeys:
@@ -35,6 +37,7 @@ class LabelKeys:
         self.role = f"{prefix}.role"
         self.user = f"{prefix}.user"
         self.settings = f"{prefix}.settings"
+        self.env = f"{prefix}.env"  # On a helper: the names of the variables that the user gave, joined by "=".
         self.derived = f"{prefix}.derived"
         self.cache = f"{prefix}.cache"
         self.cache_key = f"{prefix}.cache.key"

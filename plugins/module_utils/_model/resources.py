@@ -12,6 +12,7 @@ CONTAINER, VOLUME, NETWORK = KINDS = ("container", "volume", "network")
 IMAGE = "image"  # No part of any sandbox.
 _NEVER_STARTED = ("created", "configured", "initialized")
 
+KILLED = 137  # The exit code after SIGKILL.
 LIVE_STATES = ("running", "paused", "restarting", "stopping")
 Key = tuple[str, str]  # A kind and an id.
 
@@ -94,6 +95,11 @@ class Image(NamedTuple):
     env: dict[str, str]
     volumes: list[str]
     labels: dict[str, str]
+    entrypoint: list[str]
+    command: list[str]
+    user: str
+    workdir: str
+    ports: tuple[int, ...]  # The TCP ports that it exposes.
 
 
 class PathInfo(NamedTuple):

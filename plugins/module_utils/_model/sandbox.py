@@ -44,6 +44,9 @@ class SandboxContainers(NamedTuple):
     main: Container
     helpers: list[Resource]
 
+    def with_roles(self, keys: LabelKeys, roles: Iterable[str]) -> list[Resource]:
+        return [each for each in self.helpers if each.labels[keys.role] in roles]
+
     def as_running(self, keys: LabelKeys) -> SandboxContainers:
         """What a stopped sandbox was like before its stop."""
         roles = keys.stored_settings(self.main.labels).get("helpers", [])

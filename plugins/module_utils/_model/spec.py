@@ -6,10 +6,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .allow import Destination
 from .labels import LabelKeys
 from .workspace import WORKSPACE
 
 DEFAULT_CPUS = 2
+HOSTNAME = "sandbox"
 
 
 class Limits(NamedTuple):
@@ -26,6 +28,14 @@ class VolumeSpec(NamedTuple):
 WORKSPACE_VOLUME = VolumeSpec(WORKSPACE, None)
 
 
+class Readiness(NamedTuple):
+    """A helper is ready when it runs, `argv` succeeds in it, and one port of each group in `ports` listens."""
+
+    argv: tuple[str, ...] = ()
+    ports: tuple[tuple[int, ...], ...] = ()
+    timeout: float = 120
+
+
 class ContainerSpec(NamedTuple):
     """The main container runs the lease keeper. A helper shares its processes and network, and so ends with it."""
 
@@ -37,6 +47,10 @@ class ContainerSpec(NamedTuple):
     runtime: str | None = None
     command: tuple[str, ...] = ()  # A helper's.
     volumes: tuple[VolumeSpec, ...] = ()
+    workdir: str = "/"
+    ready: Readiness = Readiness()
+    on_bridge: bool = False  # A helper on the engine's default bridge, in place of the main container's network.
+    shares_ipc_of: str | None = None  # The role of an earlier helper, whose /dev/shm it gets.
 
     @property
     def writable(self) -> list[str]:
@@ -50,6 +64,9 @@ class SandboxSpec(NamedTuple):
     bridge: bool
     labels: dict[str, str]
     containers: tuple[ContainerSpec, ...]  # The main one, and then the helpers in the order of their start.
+    allow: tuple[Destination, ...] = ()
+    hosts: tuple[tuple[str, str], ...] = ()  # Further names for /etc/hosts, with their addresses.
+    shared_env: tuple[tuple[str, str], ...] = ()  # For the build and its services, unless they set these themselves.
 
     @property
     def main(self) -> ContainerSpec:

@@ -29,14 +29,16 @@ date >/dev/null && (exec sleep 0)
 """
 
 
-def parse_writable(given: str) -> str | None:
+def parse_writable(given: str, *, has_keeper: bool) -> str | None:
     """None for a directory that is writable anyway."""
     path = "/" + posixpath.normpath(given).lstrip("/")
     if not given.startswith("/") or re.search(r"[:,\x00-\x1f]", path):
         raise BadInput(f"writable takes absolute paths with no ':' or ',', such as /go, not {quoted(given)}.")
     if path in (*SCRATCH, "/dev/shm") or is_under(path, f"{WORKSPACE}/repo") or is_under(path, f"{WORKSPACE}/home"):
         return None
-    if (
+    if path == "/":
+        raise BadInput("writable cannot have '/': the root stays read-only, also for the lease keeper's sake.")
+    if has_keeper and (
         any(is_under(path, each) or is_under(each, path) for each in _SEARCHED)
         or is_under("/usr/local/lib", path)
         or re.fullmatch(_SEARCHED_AT_THE_TOP, path)

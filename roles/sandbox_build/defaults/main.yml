@@ -12,6 +12,9 @@ sandbox_build_writable: null
 sandbox_build_max_output: null
 sandbox_build_timeout: null
 sandbox_build_network: null
+sandbox_build_allow: null
+sandbox_build_proxy_image: null
+sandbox_build_services: null
 sandbox_build_memory: null
 sandbox_build_cpus: null
 sandbox_build_pids: null

@@ -61,6 +61,17 @@ argument_specs:
       sandbox_build_network:
         description: V(none) or V(bridge).
         type: str
+      sandbox_build_allow:
+        description: The destinations that the job may reach.
+        type: list
+        elements: str
+      sandbox_build_proxy_image:
+        description: The image with the allow-list's proxy.
+        type: str
+      sandbox_build_services:
+        description: The services, as the module takes them.
+        type: list
+        elements: raw
       sandbox_build_memory:
         description: The memory limit.
         type: raw

@@ -1,6 +1,7 @@
 ---
 sandbox_host_install: true
 sandbox_host_packages: [docker.io, python3-docker]
+sandbox_host_proxy_image: null
 sandbox_host_probe: true
 sandbox_host_probe_image: ""
 sandbox_host_label_prefix: buildhost.sandbox

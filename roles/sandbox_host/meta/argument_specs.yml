@@ -15,6 +15,9 @@ argument_specs:
         type: list
         elements: str
         default: [docker.io, python3-docker]
+      sandbox_host_proxy_image:
+        description: Build the image that C(allow) needs. The default is the value of O(sandbox_host_install).
+        type: bool
       sandbox_host_probe:
         description: Run the proof.
         type: bool

@@ -8,6 +8,10 @@
   ansible.builtin.include_tasks: install.yml
   when: sandbox_host_install | bool
 
+- name: Build the image that an allow-list needs
+  ansible.builtin.include_tasks: proxy_image.yml
+  when: sandbox_host_install | bool if sandbox_host_proxy_image is none else sandbox_host_proxy_image | bool
+
 - name: Prove that a sandbox holds
   ansible.builtin.include_tasks: probe.yml
   when: sandbox_host_probe | bool and not ansible_check_mode

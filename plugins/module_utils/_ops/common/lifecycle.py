@@ -14,6 +14,7 @@ from ..._model.resources import Container, Resource
 from ..._model.sandbox import SandboxContainers
 from ..._model.spec import Limits
 from ..._text.display import one_line
+from .helpers import LONGEST_WAIT, await_helpers, start_helpers
 from .inventory import in_parallel, inspect_unless_gone
 from .kernel import ask_kernel
 
@@ -61,18 +62,21 @@ def restart(engine: Engine, keys: LabelKeys, before: SandboxContainers) -> Outco
     """Starts what was running `before` a stop. Unless all of it comes back as it was, it is stopped again."""
     outcome = Outcome(None)
     with outcome.catching(verified_by=PreconditionFailed):
+        main = before.main
         helpers = [engine.cleanup_phase().inspect(each) for each in before.helpers if each.state == "running"]
-        for container in in_start_order([before.main, *helpers]):
-            engine.cleanup_phase().start(container.resource)
-            after = engine.cleanup_phase().inspect(container.resource)
-            outcome.changed = outcome.verified = True
-            if not after.alive:
-                words = f"it did not stay up: its state is {after.state}"
-                raise VerificationFailed("start-container", container.name, 204, words)
-            if regained := after.networks - container.networks:
-                raise PreconditionFailed(f"The restart put the sandbox back on network {one_line(min(regained))}.")
-            if keys.settings in after.labels:  # One that was made by hand may have no limits, and no shell.
-                _require_limits(engine.cleanup_phase(), after)
+        engine.cleanup_phase().start(main.resource)
+        after = engine.cleanup_phase().inspect(main.resource)
+        outcome.changed = outcome.verified = True
+        if not after.alive:
+            words = f"it did not stay up: its state is {after.state}"
+            raise VerificationFailed("start-container", main.name, 204, words)
+        if regained := after.networks - main.networks:
+            raise PreconditionFailed(f"The restart put the sandbox back on network {one_line(min(regained))}.")
+        if keys.settings in after.labels:  # One that was made by hand may have no limits, and no shell.
+            _require_limits(engine.cleanup_phase(), after)
+        start_helpers(engine.cleanup_phase(), helpers)
+        if not engine.cancellation.reason:
+            await_helpers(engine.next_phase(LONGEST_WAIT), keys, main, helpers)
     if outcome.failed:
         outcome.include(stop(engine, before.to_stop()))
     return outcome
@@ -82,11 +86,6 @@ def _require_limits(engine: Engine, main: Container) -> None:
     report, limits = ask_kernel(engine, main.resource), Limits(main.memory, main.cpus, main.pids)
     if objection := report.objection(limits, main.runtime, networked=bool(main.networks)):
         raise PreconditionFailed(f"The sandbox did not come back as it was: {objection}")
-
-
-def in_start_order(containers: Sequence[Container]) -> list[Container]:
-    """A container can only share the namespaces of an older one, which has to run first."""
-    return sorted(containers, key=lambda container: container.created)
 
 
 def cut_network(engine: Engine, container: Container) -> None:

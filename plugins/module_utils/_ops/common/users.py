@@ -12,6 +12,7 @@ from ..._engine.engine import Engine
 from ..._model.accounts import GROUP, PASSWD, find_entry
 from ..._model.errors import PreconditionFailed
 from ..._model.lease import refuse_keeper
+from ..._model.proxy import refuse_proxy_user
 from ..._model.resources import Resource
 from ..._model.units import MIB
 from ..._text.display import quoted
@@ -23,7 +24,7 @@ class Account(NamedTuple):
     for_exec: str  # A name is passed on as it is, so that it keeps its further groups.
 
 
-def account(engine: Engine, container: Resource, user: str) -> Account:
+def account(engine: Engine, container: Resource, user: str, *, has_proxy: bool = False) -> Account:
     """A bare uid with no account gets a gid of the same number, where the engine would give it root's group."""
     name, _, group = user.partition(":")
     numeric = name.isdecimal()
@@ -34,6 +35,8 @@ def account(engine: Engine, container: Resource, user: str) -> Account:
             raise PreconditionFailed(f"Unknown user {quoted(name)}: the sandbox's /etc/passwd has no such account.")
     uid = int(entry[2]) if entry else int(name) if numeric else 0
     refuse_keeper(user, uid)
+    if has_proxy:
+        refuse_proxy_user(user, uid)
     gid = int(entry[3]) if entry and entry[3].isdecimal() else uid
     if group.isdecimal():
         gid = int(group)

@@ -10,24 +10,28 @@ from typing import Any
 from ..._engine.deadline import Deadline
 from ..._engine.engine import Engine
 from ..._engine.podman import is_name_conflict
-from ..._model.difference import missing_helpers, plan_create, workspace_to_reuse
+from ..._model.difference import missing_helpers, plan_create, service_settings, workspace_to_reuse
 from ..._model.errors import PreconditionFailed, Refused
-from ..._model.labels import LabelKeys
+from ..._model.labels import OWN_WORKDIR_LABEL, USER_IDS_LABEL, LabelKeys
 from ..._model.message import describe_all
 from ..._model.outcome import Outcome
+from ..._model.proxy import refuse_proxy_user
 from ..._model.resources import NETWORK, Image, Resource
 from ..._model.sandbox import Sandbox, SandboxContainers
 from ..._model.scope import ResourceScope
-from ..._model.spec import DEFAULT_CPUS, SandboxSpec
+from ..._model.services import completed, refuse_shared_ports, service_name
+from ..._model.spec import DEFAULT_CPUS, ContainerSpec, SandboxSpec
 from ..common import lifecycle
-from ..common.inventory import containers_of, list_resources
+from ..common.helpers import await_helpers, start_helpers
+from ..common.inventory import containers_of, in_parallel, list_resources
 from ..common.watchdog import watchdog
+from ..helper.egress import cut_egress
 from ..teardown.sweep import teardown
 from .derive import Derivation
-from .image import present_image, pulled_image
-from .provision import Provisioner
+from .image import present_image, pull_policy, pulled_image
+from .provision import Images, Provisioner
 from .rollback import WAIT_FOR_RIVAL, CreateRollback
-from .start import start_helpers, start_main
+from .start import start_main
 
 
 class _PartFailed(Exception):
@@ -52,8 +56,10 @@ class Convergence:
         outcome = Outcome(None)
         with outcome.catching(verified_by=PreconditionFailed):
             sandbox, existing = self._survey()
-            image = present_image(self._engine, self._spec.main.image, self._spec.pull)
-            plan = plan_create(self._spec, self._keys, existing, image, self._recreate)
+            images = {
+                each.image: present_image(self._engine, each.image, self._spec.pull) for each in self._spec.containers
+            }
+            plan = plan_create(self._spec, self._keys, existing, images, self._recreate)
             if plan.new_containers:
                 workspace_to_reuse(self._spec.name, sandbox, existing)
             outcome.diff, outcome.changed, outcome.verified = plan.diff(), bool(plan.changes), True
@@ -69,15 +75,24 @@ class Convergence:
 
     def _converge(self) -> SandboxContainers:
         sandbox, existing = self._survey()
-        images = {name: self._obtain_image(name) for name in {each.image for each in self._spec.containers}}
-        image = images[self._spec.main.image]
-        plan = plan_create(self._spec, self._keys, existing, image, self._recreate)
+        images = {
+            name: self._obtain_image(name) for name in dict.fromkeys(each.image for each in self._spec.containers)
+        }
+        plan = plan_create(self._spec, self._keys, existing, images, self._recreate)
         self._outcome.diff = plan.diff()
         if existing is None or plan.new_containers:
             workspace = workspace_to_reuse(self._spec.name, sandbox, existing)
-            derived = self._derive(image)
+            base = images[self._spec.main.image]
+            made_from = Images(base, self._derive(self._spec.main, base), service_settings(self._spec, images))
+            helpers = [self._completed(each, images[each.image]) for each in self._spec.containers[1:]]
+            refuse_shared_ports(helpers)
             self._remove_old(sandbox, existing)
-            return self._start(self._create_or_adopt(image, derived, workspace))
+            whole = self._spec._replace(containers=(self._spec.main, *helpers))
+            return self._start(self._create_or_adopt(whole, made_from, images, workspace))
+        if not self._spec.allow:
+            cut = cut_egress(self._engine, self._keys, existing)
+            self._include(cut)
+            existing = cut.value
         if existing.main.state != "exited":
             try:
                 return self._start(existing)
@@ -117,7 +132,7 @@ class Convergence:
 
     def _obtain_image(self, name: str) -> Image:
         before = present_image(self._engine, name, self._spec.pull)
-        if before and self._spec.pull != "always":
+        if before and pull_policy(name, self._spec.pull) != "always":
             return before
         self._engine.pull(name)
         self._outcome.changed |= before is None
@@ -125,9 +140,18 @@ class Convergence:
         self._outcome.changed |= after != before
         return after
 
-    def _derive(self, image: Image) -> Image:
+    def _completed(self, helper: ContainerSpec, image: Image) -> ContainerSpec:
+        if not service_name(helper.role):
+            return helper
+        derived = self._derive(helper, image)
+        user = derived.labels[USER_IDS_LABEL]
+        if self._spec.allow:
+            refuse_proxy_user(user, int(user.partition(":")[0]))
+        return completed(helper, image, derived, user, bool(derived.labels.get(OWN_WORKDIR_LABEL)))
+
+    def _derive(self, container: ContainerSpec, image: Image) -> Image:
         labels = Provisioner(self._engine, self._keys, self._spec, self.rollback).own_labels
-        derived = Derivation(self._engine, self._keys, labels, self._spec.main, image).run()
+        derived = Derivation(self._engine, self._keys, labels, container, image).run()
         self._include(derived)
         return derived.value
 
@@ -157,14 +181,16 @@ class Convergence:
         if old.main.labels.get(keys.user) != self._spec.main.user:
             outcome.warnings.append("The sandbox's user has changed, but the files in its workspace keep their owner.")
 
-    def _create_or_adopt(self, image: Image, derived: Image, workspace: str | None) -> SandboxContainers:
+    def _create_or_adopt(
+        self, spec: SandboxSpec, made_from: Images, images: dict[str, Image], workspace: str | None
+    ) -> SandboxContainers:
         """The main container's name is the lock. The loser takes the winner's containers as they are, or fails."""
-        provisioner = Provisioner(self._engine, self._keys, self._spec, self.rollback)
+        provisioner = Provisioner(self._engine, self._keys, spec, self.rollback)
         patience = Deadline(min(WAIT_FOR_RIVAL, self._engine.api_timeout))
         while True:
             self.rollback.lost_name_race = False
             try:
-                return provisioner.containers(image, derived, workspace or self._new_workspace(provisioner))
+                return provisioner.containers(made_from, workspace or self._new_workspace(provisioner))
             except Refused as error:
                 if not is_name_conflict(error) or patience.passed():
                     raise
@@ -172,7 +198,7 @@ class Convergence:
             self._engine.pause(0.1)  # The engine reserves a name a moment before it lists the container.
             _, rival = self._survey()
             if rival:
-                plan_create(self._spec, self._keys, rival, image, recreate=False)
+                plan_create(self._spec, self._keys, rival, images, recreate=False)
                 return rival
 
     def _new_workspace(self, provisioner: Provisioner) -> str:
@@ -182,16 +208,16 @@ class Convergence:
 
     def _start(self, containers: SandboxContainers) -> SandboxContainers:
         main, spec = containers.main, self._spec
-        roles = {each.role for each in spec.containers}
-        idle = [
-            each for each in containers.helpers if each.labels[self._keys.role] in roles and each.state != "running"
-        ]
+        lasting = containers.with_roles(self._keys, [each.role or "" for each in spec.containers])
+        idle = [each for each in lasting if each.state != "running" or not main.alive]
         self._outcome.changed |= not main.alive or bool(idle) or (bool(main.networks) and not spec.bridge)
         report = start_main(self._engine, main, spec)
         if main.resource.never_started and report.can_swap(main.memory):
             self._outcome.warnings.append(
                 "This host cannot limit swap, so the sandbox may swap beyond its memory limit."
             )
-        start_helpers(self._engine, idle)
+        inspected = in_parallel(self._engine.inspect, lasting)
+        start_helpers(self._engine, [each for each in inspected if not each.alive])
+        await_helpers(self._engine, self._keys, main, inspected)
         helpers = [each._replace(state="running") if each in idle else each for each in containers.helpers]
         return containers._replace(helpers=helpers)

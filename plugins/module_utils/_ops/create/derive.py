@@ -4,16 +4,18 @@
 
 from __future__ import annotations
 
+import io
 import posixpath
 import re
 
 from ..._engine.container_config import handle_config, hardened_config
 from ..._engine.engine import Engine
+from ..._files.archive import Archive
 from ..._files.pack import Entry, small_archive
 from ..._model import accounts, lease
 from ..._model.derived import derived_name
 from ..._model.errors import PreconditionFailed, Refused, VerificationFailed
-from ..._model.labels import BASE_IMAGE_LABEL, USER_NAME_LABEL, LabelKeys
+from ..._model.labels import BASE_IMAGE_LABEL, OWN_WORKDIR_LABEL, USER_IDS_LABEL, USER_NAME_LABEL, LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Image, PathInfo, Resource
 from ..._model.spec import ContainerSpec
@@ -22,6 +24,8 @@ from ..._model.writable import KEEPER_PROBE, SCRATCH
 from ..._text.display import one_line, quoted
 from ..common.users import Account, account, read_text
 from ..helper.temporary import TemporaryHelper
+
+_SERVICE_USER = "65532:65532"  # For an image that gives no hint. The build cannot signal it.
 
 
 class Derivation:
@@ -42,7 +46,7 @@ class Derivation:
         outcome = self._outcome
         if self._adopt():
             return outcome
-        if self._spec.writable:
+        if self._spec.writable and self._spec.role is None:
             probe = TemporaryHelper(self._engine, self._keys, self._labels, "probe")
             outcome.include(probe.during(lambda: self._require_independent_keeper(probe)))
         if not outcome.failed:
@@ -60,7 +64,7 @@ class Derivation:
     def _require_independent_keeper(self, probe: TemporaryHelper) -> None:
         spec, env = self._spec, lease.keeper_env({}, self._base.env)
         keeper = spec._replace(image=self._base.id, command=("/bin/sh", "-c", KEEPER_PROBE), user=lease.KEEPER_USER)
-        emptied = dict.fromkeys(spec.writable, "rw" if self._engine.traits.honours_no_copy else "rw,notmpcopyup")
+        emptied = self._tmpfs(spec.writable)
         container = probe.create(hardened_config(keeper._replace(env=env), probe.labels, [], Tmpfs=emptied, Init=True))
         for path in spec.writable:
             self._directory(container, path)
@@ -71,26 +75,46 @@ class Derivation:
                 f"could load code from there. It needs /bin/sh, date and sleep to work without: {one_line(output)}"
             )
 
+    def _tmpfs(self, paths: list[str]) -> dict[str, str]:
+        return dict.fromkeys(paths, "rw" if self._engine.traits.honours_no_copy else "rw,notmpcopyup")
+
     def _derive(self, helper: TemporaryHelper) -> None:
         engine = self._engine
-        container = helper.create(handle_config(self._base.id, helper.labels))
-        owner = account(engine, container, self._spec.user)
+        # Where a tmpfs takes the place of the image's VOLUME, an archive reaches the image's own directory.
+        container = helper.create(handle_config(self._base.id, helper.labels, Tmpfs=self._tmpfs(self._base.volumes)))
+        owner = account(engine, container, self._spec.user or self._default_user(container))
         files, name = self._account_files(container, owner)
         labels = {**dict.fromkeys(helper.labels, ""), self._keys.derived: "1", BASE_IMAGE_LABEL: self._base.id}
         labels[USER_NAME_LABEL] = name if re.fullmatch(r"[\w.@-]+", name) else str(owner.uid)
+        labels[USER_IDS_LABEL] = f"{owner.uid}:{owner.gid}"
+        if self._spec.role and self._base.workdir != "/" and self._owner(container, self._base.workdir)[0] == owner.uid:
+            labels[OWN_WORKDIR_LABEL] = "1"
         engine.put_archive(container, "/", [small_archive([*self._directories(container, owner), *files])])
         if not accounts.find_entry(read_text(engine, container, accounts.PASSWD), str(owner.uid)):
             words = "the engine said that the user was added, but it is not there"
             raise VerificationFailed("put-archive", container.name, 200, words)
         try:
             engine.commit(container, self._name, labels)
-        except Refused as refusal:  # Something in front of the engine may forbid it. Only `writable` cannot do without.
-            if self._spec.writable:
+        except Refused as refusal:  # Something in front of the engine may forbid it. A plain sandbox can do without.
+            if self._spec.writable or self._spec.role:
                 raise
             self._outcome.warnings.append(f"The sandbox's user may have no name, as no image could be made: {refusal}")
             return
         if not self._adopt():
             raise VerificationFailed("create-image", self._name, 201, "the engine said that it was made, but lacks it")
+
+    def _default_user(self, container: Resource) -> str:
+        """Of a service. An official image starts as root, and then changes to the owner of its data."""
+        if self._base.user.partition(":")[0] not in ("", "0", "root"):
+            return self._base.user
+        owners = (self._owner(container, path) for path in (*self._base.volumes, self._base.workdir) if path != "/")
+        return next((f"{uid}:{gid}" for uid, gid in owners if uid), _SERVICE_USER)
+
+    def _owner(self, container: Resource, path: str) -> tuple[int, int]:
+        def first_entry(stream: io.BufferedReader) -> tuple[int, int]:
+            return next(((member.uid, member.gid) for member in Archive(stream)), (0, 0))
+
+        return self._engine.get_archive(container, path, first_entry) if self._engine.stat(container, path) else (0, 0)
 
     def _account_files(self, container: Resource, owner: Account) -> tuple[list[Entry], str]:
         """Those that have to change, and the user's name."""
@@ -109,8 +133,11 @@ class Derivation:
             info = self._engine.stat(container, path)
             if info is None or info.is_dir:
                 entries.append(Entry(path[1:], 0o1777, 0, 0))
-        for path in self._spec.writable:
-            info = self._directory(container, path)
+        data = [posixpath.normpath(path) for path in self._base.volumes] if self._spec.role else []
+        for path in dict.fromkeys([*self._spec.writable, *data]):
+            info = self._directory(container, path) if path not in data else self._engine.stat(container, path)
+            if info and not info.is_dir:
+                continue
             entries.append(Entry(path[1:], (info.permissions if info else 0o755) | 0o700, owner.uid, owner.gid))
         return entries
 

@@ -5,15 +5,25 @@
 from __future__ import annotations
 
 from ..._engine.engine import Engine
+from ..._model import proxy
 from ..._model.errors import PreconditionFailed, VerificationFailed
 from ..._model.resources import Image
 from ..._model.workspace import WORKSPACE, is_under
 from ..._text.display import quoted
 
 
+def pull_policy(name: str, pull: str) -> str:
+    return "never" if name == proxy.DEFAULT_IMAGE else pull
+
+
 def present_image(engine: Engine, name: str, pull: str) -> Image | None:
     """The image as it is on the host. None if it is yet to be pulled."""
     image = engine.image(name)
+    if image is None and name == proxy.DEFAULT_IMAGE:
+        raise PreconditionFailed(
+            f"allow needs the image {name}, which is not on this host. "
+            "Build it with: ansible-playbook buildhost.sandbox.proxy_image -i INVENTORY"
+        )
     if image is None and pull == "never":
         raise PreconditionFailed(f"The image {name} is not on this host, and pull is never.")
     for path in image.volumes if image else []:

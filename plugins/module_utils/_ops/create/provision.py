@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import math
 import time
+from typing import NamedTuple
 
 from ..._engine.container_config import Config, helper_config, main_config, with_role
 from ..._engine.engine import Engine
@@ -17,6 +18,12 @@ from ..._model.sandbox import SandboxContainers
 from ..._model.spec import WORKSPACE_VOLUME, SandboxSpec, VolumeSpec, container_name, workspace_name
 from ..._model.units import format_timestamp
 from .rollback import CreateRollback
+
+
+class Images(NamedTuple):
+    base: Image  # The main container's, as the user named it.
+    derived: Image
+    services: dict[str, dict[str, str]]  # Their settings as the user gave them, for a later create to compare.
 
 
 class Provisioner:
@@ -51,7 +58,7 @@ class Provisioner:
             )
         return volume
 
-    def containers(self, image: Image, derived: Image, workspace: str) -> SandboxContainers:
+    def containers(self, images: Images, workspace: str) -> SandboxContainers:
         engine, keys, spec, volumes = self._engine, self._keys, self._spec, self._volumes
         volumes[WORKSPACE_VOLUME] = workspace
         for volume in (volume for container in spec.containers for volume in container.volumes):
@@ -61,17 +68,24 @@ class Provisioner:
             self._network = self._rollback.track(
                 NETWORK, self._stem, lambda: engine.create_network(self._stem, self._labels)
             ).name
-        config = main_config(spec, keys, self._labels, (image, derived), volumes, self._network)
+        config = main_config(
+            spec, keys, self._labels, (images.base, images.derived), volumes, self._network, images.services
+        )
         main = engine.inspect(self._container(container_name(keys, spec.name), config))
         if not engine.traits.honours_no_copy:
             self._require_labelled(workspace)
         # An engine that cannot enforce a setting drops it, with at most a warning.
-        for difference in differences(spec, keys, main, image):
+        for difference in differences(spec, keys, main, images.base):
             raise PreconditionFailed(f"The engine did not make the sandbox as asked: its {difference}.")
-        helpers = [
-            self._container(f"{self._stem}_{helper.role}", helper_config(helper, keys, self._labels, volumes, main.id))
-            for helper in spec.containers[1:]
-        ]
+        helpers, ids = [], {spec.main.role: main.id}
+        for helper in spec.containers[1:]:
+            labels = {**self._labels, keys.env: "=".join(helper.env)}
+            if not helper.on_bridge:
+                helper = helper._replace(env={**dict(spec.shared_env), **helper.env})
+            helpers.append(
+                self._container(f"{self._stem}_{helper.role}", helper_config(helper, keys, labels, volumes, ids))
+            )
+            ids[helper.role] = helpers[-1].id
         return SandboxContainers(main, helpers)
 
     def _require_labelled(self, name: str) -> None:

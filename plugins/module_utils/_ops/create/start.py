@@ -9,7 +9,7 @@ from ..._files.pack import directories
 from ..._model.errors import PreconditionFailed, Refused, VerificationFailed
 from ..._model.kernel import KernelReport, without_report
 from ..._model.lease import READY
-from ..._model.resources import Container, Resource
+from ..._model.resources import Container
 from ..._model.spec import SandboxSpec
 from ..._model.workspace import HOME, REPO, WORKSPACE, parts_below
 from ..._text.display import one_line
@@ -35,7 +35,7 @@ def _start(engine: Engine, container: Container, spec: SandboxSpec) -> KernelRep
     """Returns the keeper's report, if it is certain to describe the container as it is now."""
     is_first_start = container.resource.never_started
     if is_first_start:
-        _prepare_workspace(engine, container, spec.main.user)
+        _prepare_workspace(engine, container, spec)
     engine.start(container.resource)
     started, output = _await_keeper(engine.within(engine.api_timeout), container, spec.main.image)
     if is_first_start and not engine.traits.honours_no_copy:  # The image's own /work may have shut the user out.
@@ -47,15 +47,8 @@ def _start(engine: Engine, container: Container, spec: SandboxSpec) -> KernelRep
     return report if is_first_start and report.is_complete else None
 
 
-def start_helpers(engine: Engine, helpers: list[Resource]) -> None:
-    for helper in lifecycle.in_start_order([engine.inspect(each) for each in helpers]):
-        engine.start(helper.resource)
-        if not engine.inspect(helper.resource).alive:
-            raise VerificationFailed("start-container", helper.name, 204, "it did not stay up")
-
-
-def _prepare_workspace(engine: Engine, container: Container, user: str) -> None:
-    owner = account(engine, container.resource, user)
+def _prepare_workspace(engine: Engine, container: Container, spec: SandboxSpec) -> None:
+    owner = account(engine, container.resource, spec.main.user, has_proxy=bool(spec.allow))
     names = ["/".join(parts_below(path, WORKSPACE)) for path in (REPO, HOME)]
     engine.put_archive(container.resource, WORKSPACE, [directories(names, owner.uid, owner.gid)])
     if not engine.stat(container.resource, HOME):

@@ -12,13 +12,12 @@ from ..._model import lease
 from ..._model.command import Command
 from ..._model.errors import SandboxError
 from ..._model.labels import LabelKeys
-from ..._model.resources import Container
+from ..._model.resources import KILLED, Container
 from ..._model.units import format_size
 from ..._text.display import one_line
 from ..._text.masking import last_lines, masked
 from ..common.inventory import inspect_unless_gone
 
-KILLED = 137
 _TIME = 2.0
 # How runc, crun and gVisor word a command, a directory or a user that does not exist or cannot be used.
 _WRONG_COMMAND = re.compile(r'exec: "|executable|chdir|working directory|unable to find (user|group)')

@@ -26,7 +26,7 @@ from ..._model.errors import (
 )
 from ..._model.labels import USER_NAME_LABEL, LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import Container, ExecState
+from ..._model.resources import KILLED, Container, ExecState
 from ..._model.sandbox import SandboxContainers
 from ..._text.display import one_line
 from ..._text.masking import masked
@@ -34,7 +34,7 @@ from ..common import lifecycle
 from ..common.inventory import is_removed, noticing_removal, predict_use, require_containers
 from ..common.users import account, user_name
 from ..common.watchdog import watchdog
-from .diagnosis import KILLED, failed_line, is_wrong_command, quote_output, root_hint, why_it_exited
+from .diagnosis import failed_line, is_wrong_command, quote_output, root_hint, why_it_exited
 from .grace import Grace
 from .output import CommandOutput
 
@@ -96,7 +96,8 @@ def run_command(
     _require_running(keys, containers.main)
     with noticing_removal(engine, containers.main):
         user = command.user or containers.main.labels.get(keys.user)
-        user = account(engine, containers.main.resource, user).for_exec if user else ""
+        has_proxy = bool(keys.stored_settings(containers.main.labels).get("allow"))
+        user = account(engine, containers.main.resource, user, has_proxy=has_proxy).for_exec if user else ""
         exec_id = _create_exec(engine, containers.main, command, user)
     run = _CommandRun(engine, keys, containers, command)
     with watchdog(engine, lambda: lifecycle.stop(engine, containers.to_stop())):

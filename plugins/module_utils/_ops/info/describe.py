@@ -13,11 +13,19 @@ from ..._model.cache import current
 from ..._model.errors import Refused
 from ..._model.labels import LabelKeys, has_labels
 from ..._model.outcome import Outcome
+from ..._model.proxy import PROXY
 from ..._model.resources import CONTAINER, LIVE_STATES, NETWORK, VOLUME, Resource
 from ..._model.sandbox import Sandbox, group_by_sandbox
+from ..._model.services import service_name
 from ..._model.units import format_timestamp
 from ..common.anonymous_volumes import anonymous_volumes, as_volumes
 from ..common.inventory import in_parallel, inspect_unless_gone, list_caches, list_resources
+
+
+@dataclass
+class ServiceInfo:
+    name: str
+    state: str
 
 
 @dataclass
@@ -29,6 +37,8 @@ class SandboxInfo:
     expires: str | None
     expired: bool
     labels: dict[str, str]
+    allow: list[str]
+    services: list[ServiceInfo]
     containers: list[Resource]
     volumes: list[Resource]
     networks: list[Resource]
@@ -77,6 +87,8 @@ def _describe(engine: Engine, listed: Sandbox) -> SandboxInfo | None:
     mains = sandbox.main_containers()
     volumes = {name for key, names in anonymous.items() if key not in gone for name in names or ()}
     created, expiry = sandbox.created(), sandbox.expiry()
+    helpers = {each.labels[sandbox.keys.role]: each for each in sandbox.helpers()}
+    stored = sandbox.keys.stored_settings(mains[0].labels) if mains else {}
     return SandboxInfo(
         name=sandbox.name,
         state=_state(mains),
@@ -85,6 +97,10 @@ def _describe(engine: Engine, listed: Sandbox) -> SandboxInfo | None:
         expires=None if expiry is None else format_timestamp(expiry),
         expired=lease.has_expired(expiry),
         labels=_own_labels(sandbox.keys, (mains or sandbox.resources)[0].labels),
+        allow=stored.get("allow", []) if PROXY in helpers else [],
+        services=[
+            ServiceInfo(name, _state([helpers[role]])) for role in sorted(helpers) if (name := service_name(role))
+        ],
         containers=sandbox.main_containers() + sandbox.helpers(),
         volumes=sandbox.of_kind(VOLUME) + as_volumes(volumes),
         networks=sandbox.of_kind(NETWORK),

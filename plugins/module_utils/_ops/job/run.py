@@ -18,6 +18,7 @@ from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Resource
 from ..._model.sandbox import SandboxContainers
+from ..._model.services import service_name
 from ..._model.spec import SandboxSpec
 from ..._model.workspace import REPO
 from ..._text.display import quoted
@@ -28,6 +29,7 @@ from ..common.inventory import list_resources
 from ..common.watchdog import watchdog
 from ..create.converge import Convergence
 from ..execute.run import ExecResult
+from ..helper.egress import Egress, refusal_notes
 from ..transfer.copy import check_source, copy_into, worktree_warnings
 from ..transfer.route import Route
 from .artifacts import Artifact, fetch_artifacts
@@ -63,6 +65,8 @@ class JobResult(FetchResult):
     steps: list[StepResult] = field(default_factory=list)
     kept: list[Resource] = field(default_factory=list)
     cache: list[CacheResult] = field(default_factory=list)
+    egress: list[Egress] = field(default_factory=list)
+    dead_services: list[str] = field(default_factory=list)
 
 
 def default_ttl(timeout: float, api_timeout: float) -> float:
@@ -147,6 +151,13 @@ class _JobRun:
         steps = run_steps(self.engine, self.keys, containers, job.steps, sensitive)
         outcome.include(steps)
         self.has_run_steps, self.is_stopped = True, steps.value.stopped
+        containers.helpers[:] = steps.value.containers.helpers
+        outcome.value.egress, dead = steps.value.egress, steps.value.dead_helpers
+        outcome.value.dead_services = [name for role in dead if (name := service_name(role))]
+        if outcome.has_errors:
+            outcome.problems += [*dead.values(), *refusal_notes(steps.value.egress)]
+        else:
+            outcome.warnings += dead.values()
         culprit = steps.value.culprit or ExecResult(rc=0)
         outcome.value.steps, outcome.value.rc, outcome.value.timed_out = (
             steps.value.steps,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._engine.engine import Engine
+from ..._model import proxy
 from ..._model.command import Command
 from ..._model.errors import CANCELLED_CODE, PreconditionFailed
 from ..._model.labels import LabelKeys
@@ -16,9 +17,11 @@ from ..._model.outcome import Outcome
 from ..._model.sandbox import SandboxContainers
 from ..._text.display import quoted
 from ..common import lifecycle
+from ..common.helpers import dead_helpers
 from ..common.inventory import noticing_removal
 from ..execute.diagnosis import quote_output
 from ..execute.run import ExecResult, run_command
+from ..helper.egress import Egress, cut_egress, read_egress
 
 ON_SUCCESS, ON_FAILURE, ALWAYS = WHEN = ("on_success", "on_failure", "always")
 _LINES_SHOWN = 15
@@ -40,57 +43,87 @@ class StepResult:
 
 @dataclass
 class StepsResult:
+    containers: SandboxContainers  # A cut takes some of them away.
     steps: list[StepResult] = field(default_factory=list)
     culprit: ExecResult | None = None  # Of the first step that failed the job.
     stopped: bool = False  # Whether the sandbox is known to be stopped now.
+    egress: list[Egress] = field(default_factory=list)
+    dead_helpers: dict[str, str] = field(default_factory=dict)  # A report for each role.
 
 
 def run_steps(
     engine: Engine, keys: LabelKeys, containers: SandboxContainers, steps: Sequence[Step], sensitive: list[str]
 ) -> Outcome[StepsResult]:
     """The message of a step that fails quotes its output, with the `sensitive` values masked."""
-    outcome, cut_network = Outcome(StepsResult(), verified=True), False
-    result = outcome.value
-    for number, step in enumerate(steps, 1):
-        cut_network |= step.cut_network  # Also if this step is skipped, as the later ones count on it.
-        if step.when not in (ALWAYS, ON_FAILURE if result.culprit else ON_SUCCESS):
-            continue
-        ran = _run_step(engine, keys, containers, step._replace(cut_network=cut_network), restart=result.stopped)
-        result.steps.append(StepResult(step.name, ran))
-        result.stopped = ran.value.stopped
-        heading = f"Step {number} of {len(steps)}, {quoted(step.name)}, failed"
-        if ran.failed and step.allow_failure and _is_own_failure(engine, containers, ran):
-            ran.warnings.append(" ".join([f"{heading}, which is allowed.", *ran.problems]))
-            ran.problems = []
-        elif ran.failed:
-            output = quote_output(ran.value.stdout, ran.value.stderr, _LINES_SHOWN, sensitive)
-            ran.problems = [" ".join([f"{heading}.", *ran.problems]), *output]
-            result.culprit = result.culprit or ran.value
-        outcome.include(ran)
-        cannot_go_on = ran.cancelled or ran.sandbox_removed or ran.remaining or ran.engine_silent
-        if ran.failed and (cannot_go_on or engine.deadline.passed()):
-            break
-    return outcome
+    return _StepsRun(engine, keys, containers).run(steps, sensitive)
 
 
-def _run_step(
-    engine: Engine, keys: LabelKeys, containers: SandboxContainers, step: Step, *, restart: bool
-) -> Outcome[ExecResult]:
-    outcome = Outcome(ExecResult())
-    with outcome.catching(verified_by=PreconditionFailed), noticing_removal(engine, containers.main):
-        containers = containers._replace(main=engine.inspect(containers.main.resource))
-        if restart:
-            containers = containers.as_running(keys)
-            outcome.include(lifecycle.restart(engine, keys, containers))
-            if outcome.failed:
+class _StepsRun:
+    def __init__(self, engine: Engine, keys: LabelKeys, containers: SandboxContainers) -> None:
+        self.engine = engine
+        self.keys = keys
+        self.result = StepsResult(containers)
+        self.outcome = Outcome(self.result, verified=True)
+
+    def run(self, steps: Sequence[Step], sensitive: list[str]) -> Outcome[StepsResult]:
+        engine, outcome, result, cut_network = self.engine, self.outcome, self.result, False
+        for number, step in enumerate(steps, 1):
+            cut_network |= step.cut_network  # Also if this step is skipped, as the later ones count on it.
+            if step.when not in (ALWAYS, ON_FAILURE if result.culprit else ON_SUCCESS):
+                continue
+            ran = self._run_step(step.command, cut_network)
+            result.steps.append(StepResult(step.name, ran))
+            result.stopped = ran.value.stopped
+            heading = f"Step {number} of {len(steps)}, {quoted(step.name)}, failed"
+            if ran.failed and step.allow_failure and _is_own_failure(engine, result.containers, ran):
+                ran.warnings.append(" ".join([f"{heading}, which is allowed.", *ran.problems]))
+                ran.problems = []
+            elif ran.failed:
+                output = quote_output(ran.value.stdout, ran.value.stderr, _LINES_SHOWN, sensitive)
+                ran.problems = [" ".join([f"{heading}.", *ran.problems]), *output]
+                result.culprit = result.culprit or ran.value
+            outcome.include(ran)
+            if ran.cancelled or ran.sandbox_removed or ran.remaining or ran.engine_silent:
                 return outcome
-        if step.cut_network:
-            lifecycle.cut_network(engine, containers.main)
-        command = step.command._replace(timeout=min(step.command.timeout, engine.deadline.left()))
-        return run_command(engine, keys, containers, command)
-    if outcome.cancelled:
-        outcome.value.rc = CANCELLED_CODE
-    return outcome
+            if ran.failed and engine.deadline.passed():
+                break
+        with outcome.catching():
+            self._look_at_helpers(engine.next_phase())
+        return outcome
+
+    def _run_step(self, command: Command, cut_network: bool) -> Outcome[ExecResult]:
+        engine, keys, result, outcome = self.engine, self.keys, self.result, Outcome(ExecResult())
+        with outcome.catching(verified_by=PreconditionFailed), noticing_removal(engine, result.containers.main):
+            result.containers = result.containers._replace(main=engine.inspect(result.containers.main.resource))
+            cuts_egress = cut_network and result.containers.with_roles(keys, proxy.ROLES)
+            if result.stopped or cuts_egress:  # Either would wipe out what there is to see.
+                self._look_at_helpers(engine)
+            if cuts_egress:
+                cut = cut_egress(engine, keys, result.containers)
+                outcome.include(cut)
+                result.containers = cut.value
+            if result.stopped and not outcome.has_errors:
+                result.containers = result.containers.as_running(keys)
+                outcome.include(lifecycle.restart(engine, keys, result.containers))
+            if outcome.has_errors:
+                return outcome
+            if cut_network:
+                lifecycle.cut_network(engine, result.containers.main)
+            command = command._replace(timeout=min(command.timeout, engine.deadline.left()))
+            return run_command(engine, keys, result.containers, command)
+        if outcome.cancelled:
+            outcome.value.rc = CANCELLED_CODE
+        return outcome
+
+    def _look_at_helpers(self, engine: Engine) -> None:
+        result = self.result
+        result.dead_helpers.update(
+            dead_helpers(engine, self.keys, result.containers.helpers, after_stop=result.stopped)
+        )
+        if result.containers.with_roles(self.keys, [proxy.PROXY]):
+            read = read_egress(engine, self.keys, result.containers)
+            result.egress = read.value
+            self.outcome.warnings += read.warnings
 
 
 def _is_own_failure(engine: Engine, containers: SandboxContainers, ran: Outcome[ExecResult]) -> bool:

@@ -1,0 +1,103 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Builds the proxy's image from the host's package sources: proxy_image.py DOCKER_HOST IMAGE. It prints JSON.
+
+Nothing is installed on the host, and apt's own lists are left alone.
+"""
+
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import docker
+
+PACKAGES = ["squid", "socat", "dash", "coreutils"]
+LABEL = "buildhost.sandbox.proxy.packages"
+DEADLINE = 1200
+# The packages bring much that only their installation and Squid's optional helpers need.
+UNUSED = ("usr/share/doc", "usr/share/man", "usr/share/info", "usr/share/locale", "usr/share/perl", "usr/lib/squid/")
+
+
+def run(*argv: str) -> str:
+    done = subprocess.run(argv, capture_output=True, text=True, check=False, stdin=subprocess.DEVNULL)
+    if done.returncode:
+        sys.exit(f"{argv[0]} failed: {done.stderr.strip()[-2000:]}")
+    return done.stdout
+
+
+class Packages:
+    """The newest of PACKAGES and of all that they need, as if none were installed."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        for name in ("lists/partial", "cache/archives/partial"):
+            (directory / name).mkdir(parents=True)
+        (directory / "status").touch()
+        places = {
+            "State::lists": "lists",
+            "State::status": "status",
+            "State::extended_states": "marks",
+            "Cache": "cache",
+        }
+        self.apt = ["apt-get", "--quiet", "--yes", "-oDebug::NoLocking=1", "-oAcquire::Languages=none"]
+        self.apt += [f"-oDir::{key}={directory / name}" for key, name in places.items()]
+        run(*self.apt, "--error-on=any", "update")
+        listed = run(*self.apt, "--no-install-recommends", "--print-uris", "install", *PACKAGES)
+        files = sorted(line.split()[1] for line in listed.splitlines() if line.startswith("'"))
+        self.digest = hashlib.sha256(" ".join(files).encode()).hexdigest()
+
+    def pack(self, archive: Path) -> None:
+        root = self.directory / "root"
+        for name in ("bin", "sbin", "lib", "lib64"):
+            (root / "usr" / name).mkdir(parents=True)
+            (root / name).symlink_to(f"usr/{name}")
+        run(*self.apt, "--no-install-recommends", "--download-only", "install", *PACKAGES)
+        unpack = 'dpkg-deb --fsys-tarfile "$1" | tar --extract --keep-directory-symlink --directory "$2"'
+        for package in (self.directory / "cache/archives").glob("*.deb"):
+            run("sh", "-c", unpack, "sh", str(package), str(root))
+        for link, target in (("usr/sbin/squid", "squid-gnutls"), ("usr/bin/socat", "socat1"), ("usr/bin/sh", "dash")):
+            with suppress(FileExistsError):  # Otherwise its package would have made it while being installed.
+                (root / link).symlink_to(target)
+        with tarfile.open(archive, "w") as tar:
+            for top in root.iterdir():
+                tar.add(top, top.name, filter=lambda member: None if member.name.startswith(UNUSED) else member)
+
+
+def main(docker_host: str, name: str) -> None:
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"The image {name} was not built within {DEADLINE} s."))
+    signal.alarm(DEADLINE)
+    os.umask(0o022)
+    if docker_host.startswith(("/", "~")):
+        docker_host = f"unix://{os.path.expanduser(docker_host)}"
+
+    def digest_on_engine() -> str | None:
+        with suppress(docker.errors.NotFound):
+            return str((client.inspect_image(name)["Config"].get("Labels") or {}).get(LABEL))
+        return None
+
+    try:
+        client = docker.APIClient(docker_host, version="auto", timeout=DEADLINE)
+        client.trust_env = False
+        with tempfile.TemporaryDirectory(prefix="sandbox-proxy.", dir="/var/tmp") as directory:
+            packages, archive = Packages(Path(directory)), Path(directory, "image.tar")
+            changed = digest_on_engine() != packages.digest
+            if changed:
+                packages.pack(archive)
+                with open(archive, "rb") as file:
+                    reply = client.import_image_from_data(file, name, changes=[f"LABEL {LABEL}={packages.digest}"])
+                if digest_on_engine() != packages.digest:
+                    sys.exit(f"The engine did not import {name}: {reply}")
+    except (docker.errors.DockerException, OSError) as error:
+        sys.exit(f"Could not build {name}: {error}")
+    print(json.dumps({"changed": changed}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

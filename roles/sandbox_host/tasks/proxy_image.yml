@@ -1,0 +1,20 @@
+---
+- name: Gather the facts that the proxy's image depends on
+  ansible.builtin.setup:
+    gather_subset: ["!all", "!min", distribution, python]
+  when: ansible_facts.os_family is undefined or ansible_facts.python is undefined
+
+- name: Say how to build the proxy's image on another OS family
+  ansible.builtin.fail:
+    msg: >-
+      The proxy's image is built from Debian's or Ubuntu's packages, and this host's family is
+      {{ ansible_facts.os_family }}. Build {{ role_path }}/files/Containerfile there instead, as its first lines say.
+  when: ansible_facts.os_family != 'Debian'
+
+- name: Build the proxy's image, if its packages have changed
+  ansible.builtin.script:
+    cmd: proxy_image.py {{ sandbox_host_docker_host | quote }} localhost/buildhost-sandbox-proxy:latest
+    executable: "{{ ansible_facts.python.executable }}"
+  register: __sandbox_host_proxy
+  changed_when: "'\"changed\": true' in __sandbox_host_proxy.stdout"
+  when: not ansible_check_mode

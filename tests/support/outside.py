@@ -1,0 +1,85 @@
+"""The world outside a private engine: a network namespace with its own servers. Every address here is given to it."""
+
+import json
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+from .engines import RESOLVER
+from .machine import ROOT, cached, sh, wait_for
+
+PUBLIC, OTHER, PRIVATE, LINK_LOCAL, IPV6 = "203.0.113.10", "203.0.113.11", "10.99.0.10", "169.254.77.10", "2001:db8::10"
+ENGINE_HOST = "10.99.1.1"  # In the engine's own namespace.
+NAMES = {
+    **dict.fromkeys(["files.test", "git.test", "wild.test", "a.wild.test"], PUBLIC),
+    **dict.fromkeys(["unlisted.test", "notfiles.test", "files.test.other.test", "sub.files.test", "filesxtest"], OTHER),
+    **dict.fromkeys(["mirror.test", "private.wild.test"], PRIVATE),
+    "link.test": LINK_LOCAL,
+    "loop.test": "127.0.0.1",
+}
+_SERVERS = Path(__file__).with_name("outside_servers.py")
+_JOIN = f"""
+    ip link set lo up
+    ip link add eth0 type veth peer name outside netns 1
+    for address in {RESOLVER}/24 {PUBLIC}/24 {OTHER}/24 {PRIVATE}/32 {LINK_LOCAL}/32; do
+        ip address add $address dev eth0
+    done
+    ip address add {IPV6}/64 dev eth0 nodad
+    ip link set eth0 up
+    ip route add default via 203.0.113.1
+    nsenter --target 1 --net sh -ec '
+        ip address add 203.0.113.1/24 dev outside; ip address add 2001:db8::1/64 dev outside nodad
+        ip address add {ENGINE_HOST}/32 dev lo; ip link set outside up
+        ip route add {PRIVATE} dev outside; ip route add {LINK_LOCAL} dev outside'
+    mkdir -p /run/sshd
+    /usr/sbin/sshd -f /dev/null -h "$0/ssh" -o AuthorizedKeysFile="$0/ssh.pub" -o StrictModes=no -o PidFile=none \\
+        -o ForceCommand="git-upload-pack $0/site/repo" -o DisableForwarding=yes -o UsePAM=yes
+    exec "$@"
+"""
+
+
+class Outside:
+    """`site` is the directory that its web servers serve. Its ca.pem is their certificate."""
+
+    def __init__(self, engine):
+        self.directory = here = engine.directory / "outside"
+        self.site = here / "site"
+        self.site.mkdir(parents=True)
+        (self.site / "hello").write_text("hello")
+        (here / "names.json").write_text(json.dumps(NAMES))
+        (here / "seen").touch()
+        alternatives = "subjectAltName=" + ",".join(f"DNS:{name}" for name in NAMES)
+        key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", here / "key.pem")
+        sh("openssl", "req", "-x509", *key, "-subj", "/CN=test", "-addext", alternatives, "-out", self.site / "ca.pem")
+        sh("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", here / "ssh")
+        servers = sys.executable, _SERVERS, here
+        addresses = RESOLVER, PUBLIC, OTHER, PRIVATE, LINK_LOCAL, IPV6
+        for argv in (("unshare", "--net", "sh", "-ec", _JOIN, here, *servers, *addresses), (*servers, ENGINE_HOST)):
+            server = engine.spawn(*argv, log=here / "log")
+            wait_for(lambda: self.take() or server.poll() is not None, "the outside's servers")  # noqa: B023
+            assert server.poll() is None, (here / "log").read_text()
+
+    def take(self):
+        """What the servers have seen since the last time, as lines such as "tcp ADDRESS PORT" and "dns NAME"."""
+        with open(self.directory / "seen", "r+") as file:
+            lines = set(file.read().splitlines())
+            file.truncate(0)
+        return lines
+
+
+def proxy_archive():
+    """Made once by the role's own program, and kept in the cache."""
+    with cached("proxy-image.tar") as archive:
+        if not archive.exists():
+            print("Making the proxy's image.", flush=True)
+            program = runpy.run_path(str(ROOT / "roles/sandbox_host/files/proxy_image.py"))
+            with tempfile.TemporaryDirectory(prefix="sbx-") as directory:
+                program["Packages"](Path(directory)).pack(archive.with_suffix(".part"))
+            archive.with_suffix(".part").rename(archive)
+    return archive
+
+
+def import_proxy(client):
+    with open(proxy_archive(), "rb") as archive:
+        client.import_image_from_data(archive, repository="localhost/buildhost-sandbox-proxy:latest")

@@ -1,0 +1,115 @@
+"""Real PostgreSQL and Redis, and small servers for the cases that need no database."""
+
+import pytest
+
+from tests.support.machine import processes, wait_for
+
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("workloads")]
+
+PASSWORD = "correct-horse"
+
+
+def sql(statement):
+    return {"argv": ["psql", "-h", "db", "-U", "postgres", "-Atqc", statement], "env": {"PGPASSWORD": PASSWORD}}
+
+
+@pytest.fixture
+def database(toolchain, postgres):
+    return {"image": toolchain, "services": [{"name": "db", "image": postgres, "env": {"POSTGRES_PASSWORD": PASSWORD}}]}
+
+
+@pytest.fixture
+def web(lab):
+    serve = "mkdir -p /data/www; cd /data/www; echo $(id -u) >>starts; exec httpd -f -p 80"
+    ready = "wget -qO- 127.0.0.1/starts"
+    return {"name": "web", "image": lab.image, "command": ["sh", "-c", serve], "writable": ["/data"], "ready": ready}
+
+
+def test_postgresql_and_redis_need_only_a_name_an_image_and_their_env(lab, database, redis):
+    database["services"].append({"name": "cache", "image": redis})
+    steps = sql("select 6 * 7"), "redis-cli -h cache save", "grep -h '^Uid' /proc/[0-9]*/status | cut -f2 | sort -u"
+    result = lab.ok("run", **lab.job(*steps, **database))
+    assert [step["stdout"] for step in result["steps"]] == ["42", "OK", "1000\n65533\n999"]
+    assert (result["warnings"], lab.left()) == ([], [])
+
+
+def test_a_timeout_ends_what_the_build_started_through_the_database_and_the_data_comes_back(lab, database, stubborn):
+    lab.create(**database)
+    lab.ok("exec", name="box", **sql("create table kept as select 'row'"))
+    lab.ok("exec", name="box", **sql(f"copy kept to program 'setsid {stubborn.mark} & setsid {stubborn.mark} & cat'"))
+    stubborn.wait_until_running()
+    assert lab.fails("exec", name="box", command="sleep 99", timeout=0.5)["stopped"]
+    assert (stubborn.pids(), lab.ok("info")["sandboxes"][0]["services"]) == ([], [{"name": "db", "state": "stopped"}])
+    lab.engine.end(15)
+    lab.engine.start()
+    assert (lab.create(**database)["changed"], lab.create(**database)["changed"]) == (True, False)
+    assert lab.ok("exec", name="box", **sql("table kept"))["stdout"] == "row"
+
+
+def test_the_lease_ends_services_and_the_proxy_with_the_daemon_frozen(lab, outside, stubborn):
+    def squids():
+        return {pid for pid, _, words in processes() if words.startswith("squid -N")}
+
+    before = squids()
+    service = {"name": "busy", "image": lab.image, "command": ["sh", "-c", stubborn.shell]}
+    lab.ok("run", **lab.job("true", services=[service]))  # So that no image is derived during the lease.
+    lab.create(ttl=15, services=[service], allow=["files.test"])
+    stubborn.wait_until_running()
+    ours = squids() - before
+    with lab.engine.frozen():
+        assert ours
+        stubborn.wait_until_gone()
+        wait_for(lambda: not ours & squids(), "the proxy to end")
+
+
+@pytest.mark.parametrize("network", [{"network": "bridge"}, {"allow": ["files.test"]}], ids=["bridge", "allow"])
+def test_a_service_is_reached_before_a_cut_after_it_and_after_a_restart(lab, outside, web, network):
+    get = "wget -Y off -qO- web/starts"
+    hangs = {"shell": "sleep 99", "timeout": 0.5, "allow_failure": True}
+    result = lab.ok("run", **lab.job(get, {"shell": get, "network": "none"}, hangs, get, services=[web], **network))
+    assert [step["stdout"] for step in result["steps"]] == ["65532", "65532", "", "65532\n65532"]
+    assert (result["dead_services"], lab.left()) == ([], [])
+
+
+def test_another_sandbox_does_not_reach_a_service(lab, web):
+    lab.create(services=[web], network="bridge")
+    address = lab.sh("ip -o -4 address show eth0 | awk '{print $4}' | cut -d/ -f1")
+    get = f"timeout 3 wget -qO- {address}/starts"
+    assert lab.sh(get) == "65532"
+    assert lab.fails("run", **lab.job(get, network="bridge"))["steps"][0]["stdout"] == ""
+
+
+def test_other_settings_are_named_without_their_values(lab, web):
+    lab.create(services=[web])
+    changed = {**web, "env": {"P": PASSWORD}, "memory": "1g"}
+    words = "service web's env is another value", "memory is 2GiB, not 1GiB"
+    assert PASSWORD not in str(lab.fails("create", *words, name="box", image=lab.image, services=[changed]))
+    lab.fails("create", "service web is present, not absent", name="box", image=lab.image)
+    lab.create(recreate=True)
+    assert lab.left() == [f"{lab.prefix}_box", f"{lab.prefix}_box_workspace"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"command": ["sh", "-c", "echo bad $P; exit 3"], "ready": "false"}, "exited with code 3.\n  db| bad ********"),
+        (
+            {"command": "sh -c 'echo slow; sleep 99'", "ready": "sleep 99", "ready_timeout": 2},
+            "not ready in 2 s.\n  db| slow",
+        ),
+    ],
+    ids=["exits", "hangs"],
+)
+def test_a_service_that_is_never_ready_fails_the_task_and_all_is_taken_back(lab, web, settings, words):
+    services = [web, {"name": "db", "image": lab.image, "env": {"P": PASSWORD}, **settings}]
+    result = lab.fails("run", "The service db", words, **lab.job("true", services=services))
+    assert (result["steps"], result["verified"], lab.left()) == ([], True, [])
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_service_that_died_is_named(lab, code):
+    service = {"name": "once", "image": lab.image, "command": "sh -c 'nc -l -p 7000; echo bye; exit 5'"}
+    step = f"until echo | nc once 7000; do sleep 0.1; done; sleep 2; exit {code}"
+    result = lab.run("run", **lab.job(step, services=[service]))
+    assert (result["failed"], result["dead_services"]) == (bool(code), ["once"])
+    assert "The service once died during the job, with code 5" in result["msg"] + "".join(result["warnings"])
