@@ -29,6 +29,7 @@ ln -sf ../lib/postgresql/15/bin/psql ../lib/postgresql/15/bin/pg_isready /usr/bi
 service() {
     name=$1 home=$2 tree=/services/$1
     shift 2
+    cd /  # From anywhere else, cp --parents of coreutils 9.1 cannot keep the attributes of an absolute path.
     mkdir -p $tree/etc $tree/usr/local/bin $tree/run $tree/var $tree$home
     install -d -m 1777 $tree/tmp
     ln -s usr/bin usr/lib usr/lib64 $tree
@@ -54,6 +55,7 @@ install -d -o 999 -g 999 -m 1777 /services/postgres/var/lib/postgresql/data
 install -d -o 999 -g 999 -m 3777 /services/postgres/run/postgresql
 
 # Every test engine imports the toolchain, so it drops what no test runs.
+cd /usr/lib/postgresql/15
 find bin -type f ! -name psql ! -name pg_isready -delete
 rm -rf lib /usr/share/postgresql /var/cache/* /var/lib/apt /var/lib/dpkg /var/log/* /usr/lib/apt \
     /usr/share/doc /usr/share/man /usr/share/info /usr/share/locale /usr/share/perl* /usr/lib/*/perl* /usr/bin/perl* \
