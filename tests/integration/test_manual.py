@@ -3,7 +3,6 @@
 import re
 import sys
 import textwrap
-import zipfile
 
 import pytest
 import yaml
@@ -11,13 +10,23 @@ import yaml
 from tests.support.fake import Fake
 from tests.support.lab import Lab, names
 from tests.support.machine import ROOT, sh, wait_for
-from tests.support.trees import contents, plant
+from tests.support.trees import contents, plant, plant_wheel
 
 pytestmark = pytest.mark.root  # They use the default label and well-known image names, so the engine must be private.
 
 EXAMPLES_IN_ORDER = ["create", "copy", "exec", "fetch", "info", "destroy", "run", "prune"]
 RECIPES = re.findall(r"## ([^\n]*)\n(?:(?!\n## ).)*?```yaml\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
-CLONE, KEEP, FOLLOW, SWEEP, CA_SANDBOX = (text for _, text in RECIPES)
+GITLAB, MATRIX, GOPATH, OWN_HOME, SERVER, CLONE, KEEP, FOLLOW, SWEEP, CA_SANDBOX = (text for _, text in RECIPES)
+
+
+@pytest.fixture(scope="module")
+def python(engine, debian):
+    """As in the official image, pip may install outside a virtual environment. It asks no index."""
+    with engine.client() as client:
+        container = client.create_container(debian, ["true"])
+        made = client.commit(container, changes=["ENV PIP_BREAK_SYSTEM_PACKAGES=1 PIP_NO_INDEX=1"])
+        client.remove_container(container)
+    return made["Id"]
 
 
 @pytest.fixture
@@ -26,18 +35,23 @@ def home(tmp_path):
 
 
 @pytest.fixture
-def play(lab, ansible, debian, home, tmp_path):
+def start(lab, ansible, debian, python, home, tmp_path):
     lab.prefix = "buildhost.sandbox"
     lab.client.tag(debian, "debian", "12")
-    lab.client.tag(debian, "python", "3.13")
+    lab.client.tag(python, "python", "3.13")
     (tmp_path / "hosts").write_text("[build_hosts]\nhost ansible_connection=local")
 
-    def run(text, *flags):
+    def start(text, *flags):
         (tmp_path / "printed.yml").write_text(text)
         settings = {"HOME": home, "DOCKER_HOST": lab.engine.url, "ANSIBLE_GATHERING": "explicit"}
-        return ansible.playbook(tmp_path / "printed.yml", "-i", tmp_path / "hosts", *flags, **settings).wait(rc=0)
+        return ansible.playbook(tmp_path / "printed.yml", "-i", tmp_path / "hosts", *flags, **settings)
 
-    return run
+    return start
+
+
+@pytest.fixture
+def play(start):
+    return lambda text, *flags: start(text, *flags).wait(rc=0)
 
 
 @pytest.mark.versions
@@ -55,20 +69,61 @@ def test_the_readmes_build(lab, play, home):
     assert (contents(home / "artifacts"), lab.left()) == ({"out/result.txt": "built\n"}, [])
 
 
+def test_a_gitlab_job(lab, play, home):
+    project = plant(home / "project", {"test_it.py": "def test_it():\n    import dep"})
+    plant(project, {"requirements.txt": plant_wheel(project, "dep").name})
+    (job,) = play(GITLAB, "-e", "branch=main").results
+    results = contents(home / "results")
+    assert 'failures="0" skipped="0" tests="1"' in results["reports/junit.xml"]
+    assert ("dep @ " in results["packages.txt"], job["cache"][0]["saved"]) == (True, True)
+    assert len(lab.ok("prune", caches=True, label_prefix=lab.prefix)["removed"]) == 2
+    assert lab.left() == []
+
+
+def test_a_matrix_builds_each_cell(lab, play, home):
+    play(MATRIX)
+    assert contents(home / "results") == {f"{cell}/out/result.txt": "built\n" for cell in ("debian", "python")}
+    assert lab.left() == []
+
+
+def test_a_matrix_runs_its_cells_at_once_and_ctrl_c_ends_them_all(lab, start, home, stubborn):
+    plant(home, {"project/build.sh": stubborn.shell})
+    run = start(MATRIX)
+    stubborn.wait_until_running(copies=2)
+    run.ctrl_c()
+    stubborn.wait_until_gone()
+    wait_for(lambda: not lab.left(), "both sandboxes to go")
+
+
+def test_a_tool_writes_to_its_own_directory_and_one_is_found_in_its_users_home(lab, play):
+    """Shell scripts stand in for the tools."""
+    script = """
+        mkdir -p /go /home/builder/.local/bin
+        echo 'mkdir $GOPATH/bin && echo installed' >/bin/go
+        echo 'touch ~/.state && whoami' >/home/builder/.local/bin/tool
+        chmod +x /bin/go /home/builder/.local/bin/tool
+        chown -R builder /home/builder && chmod 700 /home/builder
+    """
+    maker = lab.container("maker", {}, command=["sh", "-ec", script])
+    assert lab.client.wait(maker)["StatusCode"] == 0
+    lab.client.commit(maker, "golang", "1.24", changes=["ENV GOPATH=/go"])
+    lab.client.commit(maker, "example/tools", "1", changes=["USER builder"])
+    assert [job["steps"][0]["stdout"] for job in play(GOPATH + OWN_HOME).results] == ["installed", "builder"]
+    assert lab.left() == ["maker"]
+
+
+def test_a_server_outlives_its_step(lab, play, home):
+    play(SERVER)
+    assert ('"GET / HTTP/1.1" 200' in (home / "results/server.log").read_text(), lab.left()) == (True, [])
+
+
 def test_clone_and_install_then_cut_the_network_and_test(lab, play, home, tmp_path):
     """The repository and its one dependency are served inside the private engine's network namespace."""
     gateway = lab.client.inspect_network("bridge")["IPAM"]["Config"][0]["Subnet"].rpartition(".")[0] + ".1"
     site, url, wheel = tmp_path / "site", f"http://{gateway}:8000", "dep-1-py3-none-any.whl"
     test = "import dep, socket\ndef test_offline():\n    assert 'eth' not in str(socket.if_nameindex())"
     repo = plant(site / "repo", {"requirements.txt": f"{url}/{wheel}", "test_it.py": test})
-    with zipfile.ZipFile(site / wheel, "w") as archive:
-        metadata = {
-            "METADATA": "Metadata-Version: 2.1\nName: dep\nVersion: 1",
-            "WHEEL": "Wheel-Version: 1.0",
-            "RECORD": "",
-        }
-        for name, text in {"dep.py": "", **{f"dep-1.dist-info/{key}": text for key, text in metadata.items()}}.items():
-            archive.writestr(name, text)
+    plant_wheel(site, "dep")
     for command in ("init", "add --all", "commit --message test", "update-server-info"):
         sh("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *command.split(), cwd=repo)
     lab.engine.spawn(
@@ -81,7 +136,7 @@ def test_clone_and_install_then_cut_the_network_and_test(lab, play, home, tmp_pa
 
 
 def test_keep_a_failed_sandbox_for_a_look(lab, play):
-    job, _, look, _ = play(KEEP).results
+    job, look, _ = play(KEEP).results
     assert (job["failed"], look["stdout"], lab.left()) == (True, "no compiler", [])
 
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import zipfile
 
 
 def plant(root, files):
@@ -14,6 +15,21 @@ def plant(root, files):
         else:
             path.write_text(content)
     return root
+
+
+def plant_wheel(directory, name, source=""):
+    """Version 1 of a Python package with one module. Returns its path."""
+    metadata = {
+        "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1",
+        "WHEEL": "Wheel-Version: 1.0",
+        "RECORD": "",
+    }
+    path = directory / f"{name}-1-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{name}.py", source)
+        for file, text in metadata.items():
+            archive.writestr(f"{name}-1.dist-info/{file}", text)
+    return path
 
 
 def contents(root):
