@@ -304,7 +304,7 @@ options:
         description:
           - A command that succeeds in the service once it is ready, as a text for C(/bin/sh) or as a list of words.
             It is kept in a label, so let it take any password from C(env).
-          - Without one, the service is ready when a TCP port that its image exposes listens, or at once if there is none.
+          - Without one, the service is ready when a TCP port that its image exposes listens. With no such port, at once.
         type: raw
       ready_timeout:
         description: How long to wait for that, at most 1h.
@@ -406,7 +406,7 @@ options:
         description: The step's deadline. That of the job applies as well.
         type: raw
       network:
-        description: 
+        description:
           - Cut the network or the allow-list before this step, for the rest of the job. Services stay.
           - That holds also if the step is skipped.
         type: str

@@ -324,5 +324,7 @@ def test_info_fails_rather_than_guess(lab, proxy, call, status):
 
 def test_a_container_that_vanishes_while_info_reads_it_is_simply_gone(lab, proxy):
     container = lab.container("box", lab.labels("box"), start=False, volumes=["/data"])
-    proxy.on(r"GET /containers/\w+/json", faults.before(lambda: lab.client.remove_container(container, v=True)))
+    proxy.on(
+        r"GET /containers/\w+/json", faults.before(lambda: lab.client.remove_container(container, v=True)), times=1
+    )
     assert lab.ok("info")["sandboxes"] == []

@@ -28,7 +28,7 @@ def test_python_finds_its_user_its_host_and_places_to_write(lab, debian, network
     lab.create(image=debian, network=network, memory="512m")
     code = "import getpass, socket; print(getpass.getuser(), socket.gethostbyname(socket.gethostname()))"
     assert lab.sh(f"env -u USER python3 -c '{code}'") == "sandbox 127.0.0.1"
-    lab.sh("touch /var/tmp/x /run/x /var/lock/x && head -c 100000000 /dev/zero >/dev/shm/x && ! touch /x /etc/x")
+    lab.sh("touch /var/tmp/x /run/x && head -c 100000000 /dev/zero >/dev/shm/x && ! touch /x /etc/x")
     assert lab.sh("stat -f -c '%S * %b' /tmp") == lab.sh("stat -f -c '%S * %b' /dev/shm")
 
 

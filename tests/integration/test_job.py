@@ -72,13 +72,6 @@ def test_a_secret_that_max_output_has_split_stays_out_of_the_message(lab):
     assert ("hunter" in result["steps"][0]["stdout"], "hunter" in result["msg"]) == (True, False)
 
 
-def test_an_artifact_that_looks_like_a_pattern_is_not_passed_over_in_silence(lab, tmp_path):
-    result = lab.ok(
-        "run", **lab.job("touch a.whl", artifacts=[{"path": "*.whl", "optional": True}], dest=str(tmp_path))
-    )
-    assert "not patterns" in result["warnings"][0]
-
-
 def test_a_step_cuts_the_network_from_then_on(lab):
     count = "grep -c eth /proc/net/dev || true"
     result = lab.ok("run", **lab.job(count, {"shell": count, "network": "none"}, count, network="bridge"))

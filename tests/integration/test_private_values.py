@@ -24,7 +24,7 @@ def test_a_refusal_repeats_no_private_value_even_in_a_verbose_run(lab, ansible, 
     tasks = [
         task("exec", IGNORE, name="box", command="true", env="{{ typo }}"),
         task("exec", IGNORE, name="box", command="true", evn="{{ typo }}"),
-        task("run", IGNORE, image="any", steps=[["{{ step }}"]]),
+        task("run", IGNORE, image="any", steps=[{"command": "true", "network": "{{ step }}"}]),
     ]
     run = ansible.play(tasks, "-vvv", "-e", f"@{tmp_path}/vars.yml").wait(rc=0)
     for result, place in zip(run.results, ["Entry 1 of env", "evn", "item 1 of steps"]):

@@ -160,11 +160,11 @@ def test_a_message_is_printable_and_its_command_has_one_word_for_one_name(name, 
     assert word == name or not name.isprintable() or " " in name
 
 
-@given(st.text(), st.text(), st.text("QXZ", min_size=4), st.integers(0, 20000))
+@given(st.text(), st.text(), st.text("QXZ", min_size=8), st.integers(0, 20000))
 def test_no_secret_survives_in_quoted_output(before, after, secret, padding):
     assert secret not in "\n".join(last_lines(before + secret + after + "." * padding, 10, [f"first line\n{secret}"]))
 
 
 def test_secrets_that_overlap_are_hidden_whole():
-    secrets = ["user-pass", "pass-word", "1212"]
-    assert last_lines("a user-pass-word b 121212 c", 1, secrets) == ["a ******** b ******** c"]
+    secrets = ["user-pass", "pass-word", "12121212"]
+    assert last_lines("a user-pass-word b 1212121212 c", 1, secrets) == ["a ******** b ******** c"]

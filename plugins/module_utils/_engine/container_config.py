@@ -12,7 +12,7 @@ from .._model import lease
 from .._model.labels import USER_NAME_LABEL, LabelKeys
 from .._model.resources import Container, Image
 from .._model.spec import DEFAULT_CPUS, HOSTNAME, ContainerSpec, SandboxSpec, VolumeSpec
-from .._model.workspace import HOME, REPO, is_under
+from .._model.workspace import HOME, REPO
 from .._model.writable import SCRATCH
 
 Config = dict[str, Any]
@@ -101,7 +101,7 @@ def with_role(keys: LabelKeys, labels: dict[str, str], role: str | None) -> dict
 
 def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequence[Config], **host: object) -> Config:
     memory, cpus, pids = spec.limits
-    scratch = [path for path in SCRATCH if not any(is_under(path, each) for each in spec.writable if each in SCRATCH)]
+    scratch = [path for path in SCRATCH if path not in spec.writable]
     return {
         "Image": spec.image,
         "Entrypoint": spec.command[:1],

@@ -21,6 +21,11 @@ class BrokenArchive(SandboxError):
         super().__init__(f"The engine's archive is broken: {why}.")
 
 
+class TruncatedArchive(BrokenArchive):
+    def __init__(self) -> None:
+        super().__init__("it ends early")
+
+
 class Archive:
     """It is also tarfile's file object: one that only goes forward, and limits what one entry's headers take."""
 
@@ -43,7 +48,7 @@ class Archive:
         except (tarfile.TarError, ValueError, RecursionError) as error:
             raise BrokenArchive(type(error).__name__) from error
         if self._last != bytes(tarfile.BLOCKSIZE):  # tarfile takes a cut or damaged header for the end.
-            raise BrokenArchive("it ends early")
+            raise TruncatedArchive
 
     def copy_content(self, member: tarfile.TarInfo, file: IO[bytes]) -> None:
         if member.sparse is not None:
@@ -61,7 +66,7 @@ class Archive:
             raise BrokenArchive("an entry's headers are too large")
         self._last = self._stream.read(size)
         if len(self._last) < size:
-            raise BrokenArchive("it ends early")
+            raise TruncatedArchive
         self._position += size
         return self._last
 

@@ -112,7 +112,8 @@ until socat -u /dev/null TCP:127.0.0.1:{PORT} 2>/dev/null; do kill -0 $squid; sl
 wait $squid"""
     addresses = loopback_addresses(allow)
     forwarders = "".join(
-        f"{_SOCAT} TCP-LISTEN:{port},bind={addresses[host]},{_LISTEN} PROXY:127.0.0.1:{host}:{port},proxyport={PORT} &\n"
+        f"{_SOCAT} TCP-LISTEN:{port},bind={addresses[host]},{_LISTEN} "
+        f"PROXY:127.0.0.1:{host}:{port},proxyport={PORT} &\n"
         for host, port in forwarded(allow)
     )
     relay = f"""{_PRELUDE}

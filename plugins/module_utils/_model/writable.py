@@ -12,7 +12,7 @@ from .errors import BadInput
 from .lease import KEEPER_PATH
 from .workspace import WORKSPACE, is_under
 
-SCRATCH = ("/tmp", "/var/tmp", "/run", "/run/lock")  # Each is a tmpfs that anyone may write to.
+SCRATCH = ("/tmp", "/var/tmp", "/run")  # Each is a tmpfs that anyone may write to.
 _LIBRARIES = [f"{top}/lib{abi}" for top in ("", "/usr") for abi in ("", "32", "64", "x32")]
 _SEARCHED = ["/etc", *_LIBRARIES, *KEEPER_PATH.split(":")]
 _SEARCHED_AT_THE_TOP = r"/usr/local/lib(32|64)?(/([^/]*-linux-[^/]*|glibc-hwcaps)(/.*)?)?"

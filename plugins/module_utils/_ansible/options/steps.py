@@ -54,13 +54,15 @@ def expand_steps(params: dict[str, Any]) -> None:
 
 
 def _spells_options(step: object) -> bool:
-    """Ansible also takes a mapping as JSON, or as `name=build command=make`."""
+    """Ansible also takes a mapping as JSON, or as `name=build command=make`.
+
+    A botched one counts too. It is then refused, where as a script it would be run and quoted, private values and all.
+    """
     if not isinstance(step, str):
         return isinstance(step, dict)
-    as_pairs = re.match(r"\w+=", step) and all(
-        re.search(rf"\b{key}=", step) for key in ("name", "(argv|command|shell)")
-    )
-    return bool(as_pairs or re.match(r"""\{\s*["']\w+["']\s*:""", step))
+    option = f"(?:{'|'.join(_STEP)})"
+    as_pairs = re.match(f"{option}=", step) and re.search(r"\b(argv|command|shell|script)=", step)
+    return bool(as_pairs or re.match(rf"""[\[{{\s]*["']?{option}["']?: |\[*\{{\s*["']\w+["']:""", step))
 
 
 def read_steps(params: Params, job_timeout: float) -> list[Step]:

@@ -14,7 +14,7 @@ from ..._files.archive import Archive
 from ..._files.pack import Entry, small_archive
 from ..._model import accounts, lease
 from ..._model.derived import derived_name
-from ..._model.errors import PreconditionFailed, Refused, VerificationFailed
+from ..._model.errors import BadInput, PreconditionFailed, Refused, VerificationFailed
 from ..._model.labels import BASE_IMAGE_LABEL, OWN_WORKDIR_LABEL, USER_IDS_LABEL, USER_NAME_LABEL, LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Image, PathInfo, Resource
@@ -82,7 +82,10 @@ class Derivation:
         engine = self._engine
         # Where a tmpfs takes the place of the image's VOLUME, an archive reaches the image's own directory.
         container = helper.create(handle_config(self._base.id, helper.labels, Tmpfs=self._tmpfs(self._base.volumes)))
-        owner = account(engine, container, self._spec.user or self._default_user(container))
+        try:
+            owner = account(engine, container, self._spec.user or self._default_user(container))
+        except BadInput as error:  # It took a look at the image to tell.
+            raise PreconditionFailed(error) from error
         files, name = self._account_files(container, owner)
         labels = {**dict.fromkeys(helper.labels, ""), self._keys.derived: "1", BASE_IMAGE_LABEL: self._base.id}
         labels[USER_NAME_LABEL] = name if re.fullmatch(r"[\w.@-]+", name) else str(owner.uid)

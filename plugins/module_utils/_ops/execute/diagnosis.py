@@ -44,7 +44,7 @@ def _cause(engine: Engine, keys: LabelKeys, container: Container, code: int, beg
             return f"A process was killed because the sandbox ran out of memory{limit}."
         if code == KILLED:
             now = inspect_unless_gone(engine, container.resource)
-            return "It was killed." if now and now.alive else "The sandbox was stopped or removed under it."
+            return "It was killed." if now and now.alive else "The sandbox was stopped under it."
     return ""
 
 

@@ -50,7 +50,8 @@ def read_egress(engine: Engine, keys: LabelKeys, containers: SandboxContainers) 
     ]
     if len(counts) > MOST_DESTINATIONS or sum(counts.values()) >= proxy.MOST_LOGGED:
         outcome.warnings.append(
-            f"egress is incomplete: it has the first {MOST_DESTINATIONS} destinations, of {proxy.MOST_LOGGED} requests at most."
+            f"egress is incomplete: it has the first {MOST_DESTINATIONS} destinations, "
+            f"of {proxy.MOST_LOGGED} requests at most."
         )
     return outcome
 

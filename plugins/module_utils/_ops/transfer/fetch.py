@@ -12,7 +12,7 @@ from contextlib import closing
 from functools import partial
 
 from ..._engine.engine import Engine
-from ..._files.archive import Archive, BrokenArchive
+from ..._files.archive import Archive, TruncatedArchive
 from ..._files.links import drop_escaping_links
 from ..._files.selection import Selection
 from ..._files.staging import Staging, missing_directories
@@ -93,12 +93,12 @@ def fetch_from(
             unpacker.unpack(Archive(stream), check)
         except OSError as error:
             raise on_host(error) from error
-        except BrokenArchive as error:
+        except TruncatedArchive as error:
             if not (route.main.alive and unpacker.last):
                 raise
             # An engine announces a file's size, and gives up when the file then proves shorter.
             culprit = posixpath.join(posixpath.dirname(source.path), unpacker.last)
-            raise changed_during_fetch(culprit, "the engine's archive broke off there") from error
+            raise changed_during_fetch(culprit, "the engine's archive ends early, there") from error
 
     def download(through: Resource) -> None:
         engine.get_archive(through, source.path, read)
