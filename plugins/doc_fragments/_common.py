@@ -304,7 +304,7 @@ options:
         description:
           - A command that succeeds in the service once it is ready, as a text for C(/bin/sh) or as a list of words.
             It is kept in a label, so let it take any password from C(env).
-          - Without one, the service is ready when a TCP port that its image exposes listens. With no such port, at once.
+          - Without one, it is ready when a TCP port that its image exposes listens. With no such port, at once.
         type: raw
       ready_timeout:
         description: How long to wait for that, at most 1h.
