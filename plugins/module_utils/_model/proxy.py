@@ -107,7 +107,7 @@ def proxy_helpers(allow: Sequence[Destination], image: str, cpus: float | None) 
     proxy = f"""{_PRELUDE}
 printf %s {shlex.quote(_NOTE)} >/tmp/note; printf %s "$1" >/tmp/squid.conf
 squid -N -f /tmp/squid.conf & squid=$!
-until socat -u /dev/null TCP:127.0.0.1:{PORT} 2>/dev/null; do kill -0 $squid; sleep 0.01; done
+until socat -u /dev/null TCP:127.0.0.1:{PORT} 2>/dev/null; do kill -0 $squid 2>/dev/null; sleep 0.01; done
 {_SOCAT} UNIX-LISTEN:{_SOCKET},unlink-early,{_LISTEN} TCP:127.0.0.1:{PORT},nodelay 2>/dev/null &
 wait $squid"""
     addresses = loopback_addresses(allow)

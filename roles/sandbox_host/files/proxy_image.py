@@ -22,7 +22,7 @@ PACKAGES = ["squid", "socat", "dash", "coreutils"]
 LABEL = "buildhost.sandbox.proxy.packages"
 DEADLINE = 1200
 # The packages bring much that only their installation and Squid's optional helpers need.
-UNUSED = ("usr/share/doc", "usr/share/man", "usr/share/info", "usr/share/locale", "usr/share/perl", "usr/lib/squid/")
+UNUSED = ("usr/share/doc", "usr/share/man", "usr/share/info", "usr/share/locale", "usr/share/perl")
 
 
 def run(*argv: str) -> str:

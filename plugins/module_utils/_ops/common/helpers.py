@@ -21,12 +21,20 @@ LONGEST_WAIT = 3600  # The most that ready_timeout may be.
 _LINES_SHOWN = 15
 
 
-def start_helpers(engine: Engine, helpers: list[Container]) -> None:
+def start_helpers(engine: Engine, keys: LabelKeys, helpers: list[Container]) -> None:
     """Each after those whose namespaces it shares."""
+    started: list[Container] = []
     while helpers:
         waiting = {ref for each in helpers for ref in (each.id, each.name)}
         batch = [each for each in helpers if not each.joins & waiting] or helpers
-        in_parallel(lambda helper: engine.start(helper.resource), batch)
+        try:
+            in_parallel(lambda helper: engine.start(helper.resource), batch)
+        except Refused:  # The cause may be that there is nothing left to share.
+            if started:
+                engine.pause(0.5)
+                _require_alive(engine, keys, started)
+            raise
+        started += batch
         helpers = [each for each in helpers if each not in batch]
 
 
@@ -47,9 +55,7 @@ def await_helpers(engine: Engine, keys: LabelKeys, main: Container, helpers: lis
             if not waiting.deadline.passed() or engine.deadline.passed():
                 raise
             passed = [False] * len(pending)
-        for helper in in_parallel(engine.inspect, [each.resource for each in helpers]):
-            if not helper.alive:
-                raise PreconditionFailed(_report(engine, keys, helper, f"exited with code {helper.exit_code}"))
+        _require_alive(engine, keys, helpers)
         for (helper, ready), has_passed in zip(list(pending.values()), passed):
             if has_passed and (not seen or seen.listens(ready.ports)):
                 del pending[helper.id]
@@ -63,6 +69,12 @@ def await_helpers(engine: Engine, keys: LabelKeys, main: Container, helpers: lis
         if is_ours and seen and int(helper.user.partition(":")[0]) not in seen.uids:
             words = "the engine said that it shares the sandbox's processes, but the lease would not end it"
             raise VerificationFailed("start-container", helper.name, 204, words)
+
+
+def _require_alive(engine: Engine, keys: LabelKeys, helpers: list[Container]) -> None:
+    for helper in in_parallel(engine.inspect, [each.resource for each in helpers]):
+        if not helper.alive:
+            raise PreconditionFailed(_report(engine, keys, helper, f"exited with code {helper.exit_code}"))
 
 
 def _passes(engine: Engine, helper: Container, ready: Readiness) -> bool:

@@ -74,7 +74,7 @@ def restart(engine: Engine, keys: LabelKeys, before: SandboxContainers) -> Outco
             raise PreconditionFailed(f"The restart put the sandbox back on network {one_line(min(regained))}.")
         if keys.settings in after.labels:  # One that was made by hand may have no limits, and no shell.
             _require_limits(engine.cleanup_phase(), after)
-        start_helpers(engine.cleanup_phase(), helpers)
+        start_helpers(engine.cleanup_phase(), keys, helpers)
         if not engine.cancellation.reason:
             await_helpers(engine.next_phase(LONGEST_WAIT), keys, main, helpers)
     if outcome.failed:

@@ -217,7 +217,7 @@ class Convergence:
                 "This host cannot limit swap, so the sandbox may swap beyond its memory limit."
             )
         inspected = in_parallel(self._engine.inspect, lasting)
-        start_helpers(self._engine, [each for each in inspected if not each.alive])
+        start_helpers(self._engine, self._keys, [each for each in inspected if not each.alive])
         await_helpers(self._engine, self._keys, main, inspected)
         helpers = [each._replace(state="running") if each in idle else each for each in containers.helpers]
         return containers._replace(helpers=helpers)
