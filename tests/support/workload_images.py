@@ -75,7 +75,6 @@ _CHANGES = {
         "ENV PGDATA=/var/lib/postgresql/data",
         "VOLUME /var/lib/postgresql/data",
         "EXPOSE 5432",
-        "STOPSIGNAL SIGINT",
         'CMD ["postgres"]',
     ],
     "redis": [*_SERVICE, f"ENV PATH={_PATH}", "VOLUME /data", "WORKDIR /data", "EXPOSE 6379", 'CMD ["redis-server"]'],
