@@ -34,10 +34,11 @@ def outputs(draw):
 
 
 @settings(max_examples=1000)
-@given(outputs(), CUTS)
-def test_any_chunking_gives_the_output_with_every_occurrence_masked(case, cuts):
+@given(outputs(), CUTS, st.sampled_from([1, 15, 23, 31, 39]))
+def test_any_chunking_gives_the_output_with_every_occurrence_masked(case, cuts, length):
     values, text = case
-    got = through(StreamMasker(Secrets(values)), f"{text}\n".encode(), cuts)
+    absent = [f"{number:0{length}}" for number in range(50)]  # How many there are, and how long, decides the search.
+    got = through(StreamMasker(Secrets(values + absent)), f"{text}\n".encode(), cuts)
     assert got.decode() == masked_the_slow_way(f"{text}\n", values)
 
 

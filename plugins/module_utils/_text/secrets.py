@@ -10,6 +10,7 @@ from .masking import MASK, SHORTEST_MASKED
 
 _WORD = 8
 _LONGEST_STRIDE = 8
+_LOOKUP_COST = 24  # Looking up every word takes as long as searching for so many patterns.
 
 
 class Secrets:
@@ -21,13 +22,19 @@ class Secrets:
         self._patterns = wholes | {line for line in lines if len(line) >= SHORTEST_MASKED}
         # A search for each of many patterns is slow. But wherever a long one lies, it covers one of every `stride`
         # aligned words, so only those are looked up.
-        long = {pattern for pattern in self._patterns if len(pattern) >= 2 * _WORD - 1}
-        self._short = self._patterns - long
-        self._stride = min([_LONGEST_STRIDE, *((len(pattern) - _WORD + 1) // _WORD for pattern in long)])
+        self._stride = min(range(_LONGEST_STRIDE + 1), key=self._cost)
+        self._short = self._too_short_for(self._stride)
         self._by_word: dict[int, set[bytes]] = {}
-        for pattern in long:
+        for pattern in self._patterns - self._short:
             for start in range(self._stride * _WORD):
                 self._by_word.setdefault(_words(pattern[start : start + _WORD])[0], set()).add(pattern)
+
+    def _too_short_for(self, stride: int) -> set[bytes]:
+        """These are searched for one by one. A stride of 0 looks nothing up."""
+        return {pattern for pattern in self._patterns if not stride or len(pattern) < (stride + 1) * _WORD - 1}
+
+    def _cost(self, stride: int) -> float:
+        return len(self._too_short_for(stride)) + (_LOOKUP_COST / stride if stride else 0)
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
