@@ -43,6 +43,23 @@ def test_a_failed_job_brings_its_results_back_and_tells_no_secret(operator, host
     assert (host.objects(), operator.staged()) == ([], [])
 
 
+def test_secrets_a_cache_writable_paths_and_max_output_reach_the_job(operator, host):
+    run = build(
+        operator,
+        steps=['echo "$TOKEN" | tee /go/token', "mkdir deps; wc -c </go/token >deps/length", "seq 9999"],
+        secrets={"TOKEN": "token-4711"},
+        cache=[{"key": "deps", "paths": ["deps"], "save": True}],
+        writable=["/go"],
+        max_output=100,
+    )
+    (job,) = [result for result in run.results if "steps" in result]
+    assert run.rc == 0, run.output
+    assert "bytes cut" in job["steps"][2]["stdout"]
+    assert (operator.home / "sandbox-results/builder/job.log").read_text().startswith("********\n1\n")
+    (data,) = [name for name in host.objects() if name.endswith("_data")]
+    assert host.sh(f"docker run --rm --volume {data}:/c busybox:local cat /c/files/repo/deps/length") == "11\n"
+
+
 @pytest.mark.parametrize(("command", "message"), [("false", "Step 1 of 1"), ("true", "non-zero return code")])
 def test_results_that_cannot_come_back_fail_a_green_job_and_do_not_hide_a_red_one(operator, host, command, message):
     host.sh(
@@ -88,6 +105,6 @@ def test_check_mode_checks_the_steps_and_runs_none(operator, host):
     assert run.rc == 0, run.output
     run = build(operator, "--check", steps=[{"name": "empty"}])
     assert run.rc == 2
-    assert "Give exactly one of argv, command and shell" in run.results[-1]["msg"]
+    assert "Give exactly one of argv, command, shell and script" in run.results[-1]["msg"]
     assert host.sh(f"docker events --since {since} --until 0s") == ""
     assert not (operator.home / "sandbox-results").exists()

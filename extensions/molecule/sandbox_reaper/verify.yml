@@ -41,12 +41,14 @@
       register: left
       changed_when: false
 
-    - name: Check that the journal names the leftover, and that only the expired sandbox is gone
+    - name: Check that the journal names the leftover, and that only the expired sandbox and the old cache are gone
       ansible.builtin.assert:
         that:
           - "'volume held, held by container outsider' in journal.stdout"
           - "'docker volume rm held' in journal.stdout"
+          - "'Removed volume 15-days-data' in journal.stdout"
           - "'status=1/FAILURE' in journal.stdout"
           - >-
             left.stdout_lines | sort
-            == ['buildhost.sandbox_live running', 'buildhost.sandbox_live_workspace', 'held', 'outsider created']
+            == ['13-days-data', '13-days-seal', 'buildhost.sandbox_live running', 'buildhost.sandbox_live_workspace',
+                'held', 'outsider created']
