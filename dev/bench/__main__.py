@@ -7,7 +7,7 @@ from importlib.metadata import version
 from tests.support import engines, machine
 from tests.support.ready import get_ready
 
-from . import growth, speed, startup
+from . import growth, jobs, speed, startup
 from .rig import Rig
 
 ROWS = {
@@ -17,6 +17,10 @@ ROWS = {
     "prune": speed.prune,
     "transfer": speed.transfer,
     "stop": speed.stop,
+    "cache": jobs.cache,
+    "artifacts": jobs.artifacts,
+    "secrets": jobs.secrets,
+    "user": jobs.unnamed_user,
     "startup": startup.tricks,
     "memory": growth.memory,
     "many": growth.many,

@@ -17,18 +17,20 @@ from .speed import MB, big_file, flood, small_files, weigh
 _NOTE_PEAK = "import atexit, shutil; atexit.register(shutil.copyfile, '/proc/self/status', {!r})"
 
 
-def memory(rig: Rig) -> None:
-    status, src, back = rig.scratch / "status", rig.scratch / "tree", rig.scratch / "back"
+def peak_memory(rig: Rig, title: str, module: str, **params: Any) -> float:
+    status = rig.scratch / "status"
     (rig.scratch / "sitecustomize.py").write_text(_NOTE_PEAK.format(str(status)))
+    status.unlink(missing_ok=True)
+    rig.play([task(module, {"environment": {"PYTHONPATH": str(rig.scratch)}}, **params)])
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", status.read_text())
+    show(f"peak MB, {title}", int(kilobytes) * 1024 / MB, 100)
+    return int(kilobytes)
+
+
+def memory(rig: Rig) -> None:
+    src, back = rig.scratch / "tree", rig.scratch / "back"
     rig.lab.create()
-
-    def peak(title: str, module: str, **params: Any) -> float:
-        status.unlink(missing_ok=True)
-        rig.play([task(module, {"environment": {"PYTHONPATH": str(rig.scratch)}}, name="box", **params)])
-        (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", status.read_text())
-        show(f"peak MB, {title}", int(kilobytes) * 1024 / MB, 100)
-        return int(kilobytes)
-
+    peak = partial(peak_memory, rig, name="box")
     peaks = []
     for gigabytes in (1, 10):
         peaks.append(peak(f"{gigabytes} GB of output", "exec", command=flood(1000 * gigabytes)))
