@@ -7,7 +7,7 @@ from importlib.metadata import version
 from tests.support import engines, machine
 from tests.support.ready import get_ready
 
-from . import growth, jobs, speed, startup
+from . import growth, jobs, network, speed, startup
 from .rig import Rig
 
 ROWS = {
@@ -21,6 +21,8 @@ ROWS = {
     "artifacts": jobs.artifacts,
     "secrets": jobs.secrets,
     "user": jobs.unnamed_user,
+    "allow": network.allow,
+    "postgres": network.postgres,
     "startup": startup.tricks,
     "memory": growth.memory,
     "many": growth.many,

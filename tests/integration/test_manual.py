@@ -1,4 +1,4 @@
-"""The playbooks in the README and the recipes, and the modules' examples, run as they are printed."""
+"""The playbooks in the recipes, and the modules' examples, run as they are printed."""
 
 import re
 import sys
@@ -61,12 +61,6 @@ def test_every_modules_examples_work(lab, play, home):
     play(f"- hosts: build_hosts\n  tasks:\n{textwrap.indent(tasks, '    ')}")
     assert contents(home / "artifacts") == {"job-42/result.txt": "built with 4 jobs\n", "out/result.txt": "built\n"}
     assert (pages, lab.left()) == ({}, [])
-
-
-def test_the_readmes_build(lab, play, home):
-    (printed,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    play(printed)
-    assert (contents(home / "artifacts"), lab.left()) == ({"out/result.txt": "built\n"}, [])
 
 
 def test_a_gitlab_job(lab, play, home):

@@ -12,7 +12,7 @@ from .machine import ROOT, cached, sh, wait_for
 PUBLIC, OTHER, PRIVATE, LINK_LOCAL, IPV6 = "203.0.113.10", "203.0.113.11", "10.99.0.10", "169.254.77.10", "2001:db8::10"
 ENGINE_HOST = "10.99.1.1"  # In the engine's own namespace.
 NAMES = {
-    **dict.fromkeys(["files.test", "git.test", "wild.test", "a.wild.test"], PUBLIC),
+    **dict.fromkeys(["files.test", "pypi.org", "git.test", "wild.test", "a.wild.test"], PUBLIC),
     **dict.fromkeys(["unlisted.test", "notfiles.test", "files.test.other.test", "sub.files.test", "filesxtest"], OTHER),
     **dict.fromkeys(["mirror.test", "private.wild.test"], PRIVATE),
     "link.test": LINK_LOCAL,

@@ -16,7 +16,7 @@ argument_specs:
         elements: str
         default: [docker.io, python3-docker]
       sandbox_host_proxy_image:
-        description: Build the image that C(allow) needs. The default is the value of O(sandbox_host_install).
+        description: Build the image that C(allow) needs. By default it is tried along with O(sandbox_host_install), and may fail.
         type: bool
       sandbox_host_probe:
         description: Run the proof.

@@ -10,6 +10,8 @@
 
 - name: Build the image that an allow-list needs
   ansible.builtin.include_tasks: proxy_image.yml
+  vars:
+    __sandbox_host_proxy_may_fail: "{{ sandbox_host_proxy_image is none }}"  # A host may well have no package sources.
   when: sandbox_host_install | bool if sandbox_host_proxy_image is none else sandbox_host_proxy_image | bool
 
 - name: Prove that a sandbox holds

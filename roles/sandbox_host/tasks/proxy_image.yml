@@ -17,4 +17,10 @@
     executable: "{{ ansible_facts.python.executable }}"
   register: __sandbox_host_proxy
   changed_when: "'\"changed\": true' in __sandbox_host_proxy.stdout"
+  failed_when: __sandbox_host_proxy is failed and not __sandbox_host_proxy_may_fail | default(false) | bool
   when: not ansible_check_mode
+
+- name: Say that there is no image for an allow-list
+  ansible.builtin.debug:
+    msg: "The proxy's image was not built, so allow may not work here. {{ __sandbox_host_proxy.stdout }}{{ __sandbox_host_proxy.stderr }}"
+  when: __sandbox_host_proxy.rc | default(0) != 0
