@@ -68,6 +68,7 @@ def postgres(rig: Rig) -> None:
         net, db, build = (lab.full(name) for name in ("net", "db", "build"))
         health = {"test": ["CMD", "pg_isready", "-h", "127.0.0.1"], "interval": "0.2s", "retries": 600}
         listing = {"containers": True, "containers_all": True, "networks": True, "volumes": True}
+        gone = {"state": "absent", "force_kill": True, "keep_volumes": False}
         timing = rig.play(
             [
                 docker("network", name=net, internal=True),
@@ -75,7 +76,7 @@ def postgres(rig: Rig) -> None:
                        networks=[{"name": net, "aliases": ["db"]}]),
                 docker("container", name=build, image=toolchain, command="sleep 999", networks=[{"name": net}]),
                 docker("container_exec", container=build, argv=query, env=client),
-                *(docker("container", name=each, state="absent", force_kill=True, keep_volumes=False) for each in (build, db)),
+                *(docker("container", name=each, **gone) for each in (build, db)),
                 docker("network", name=net, state="absent"),
                 docker("host_info", **listing),
             ]

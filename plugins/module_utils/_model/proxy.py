@@ -20,6 +20,7 @@ DEFAULT_IMAGE = "localhost/buildhost-sandbox-proxy:latest"
 PROXY, RELAY = ROLES = ("proxy", "relay")
 PROXY_UID = 65531  # Nothing else in a sandbox with an allow-list gets it, or it could trace Squid and use its network.
 PORT = 63128
+URL = f"http://127.0.0.1:{PORT}"
 LOG_MARK = "egress"
 MOST_LOGGED = 100_000  # Requests, so that a build cannot fill the engine's disk with them.
 
@@ -56,7 +57,7 @@ forwarded_for delete
 dns_defnames on
 read_timeout 1 day
 external_acl_type note ttl=0 negative_ttl=0 cache=0 children-max=1 children-startup=1 queue-size=8192 ipv4 \\
-  %>rd %>rP %>p /bin/sh /tmp/note
+  %>rd %>rP %>p /bin/sh /dev/shm/note
 acl note_allowed external note allowed
 acl note_refused external note refused
 acl never dst {_NEVER}
@@ -97,16 +98,16 @@ def loopback_addresses(allow: Sequence[Destination]) -> dict[str, str]:
 
 
 def proxy_variables(local_names: Iterable[str]) -> dict[str, str]:
-    url, direct = f"http://127.0.0.1:{PORT}", ",".join(["localhost", "127.0.0.1", "::1", *local_names])
-    variables = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
+    direct = ",".join(["localhost", "127.0.0.1", "::1", *local_names])
+    variables = {"http_proxy": URL, "https_proxy": URL, "no_proxy": direct}
     return {**variables, **{name.upper(): value for name, value in variables.items()}, "NODE_USE_ENV_PROXY": "1"}
 
 
 def proxy_helpers(allow: Sequence[Destination], image: str, cpus: float | None) -> tuple[ContainerSpec, ContainerSpec]:
     """The relay listens only once Squid does, so its port tells that both are ready."""
     proxy = f"""{_PRELUDE}
-printf %s {shlex.quote(_NOTE)} >/tmp/note; printf %s "$1" >/tmp/squid.conf
-squid -N -f /tmp/squid.conf & squid=$!
+printf %s {shlex.quote(_NOTE)} >/dev/shm/note; printf %s "$1" >/dev/shm/squid.conf
+squid -N -f /dev/shm/squid.conf & squid=$!
 until socat -u /dev/null TCP:127.0.0.1:{PORT} 2>/dev/null; do kill -0 $squid 2>/dev/null; sleep 0.01; done
 {_SOCAT} UNIX-LISTEN:{_SOCKET},unlink-early,{_LISTEN} TCP:127.0.0.1:{PORT},nodelay 2>/dev/null &
 wait $squid"""

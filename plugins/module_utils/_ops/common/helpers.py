@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from ..._engine.deadline import Deadline
 from ..._engine.engine import Engine
+from ..._model import proxy
 from ..._model.errors import EngineError, PreconditionFailed, Refused, TimedOut, VerificationFailed
 from ..._model.labels import LabelKeys
 from ..._model.resources import KILLED, Container, Resource
@@ -81,7 +82,10 @@ def _passes(engine: Engine, helper: Container, ready: Readiness) -> bool:
     if not ready.argv:
         return True
     try:
-        exec_id = engine.create_exec(helper.resource, list(ready.argv), {}, helper.user, helper.workdir, False)
+        direct = {
+            name: "" for name, value in helper.env.items() if value == proxy.URL
+        }  # Not every tool heeds no_proxy.
+        exec_id = engine.create_exec(helper.resource, list(ready.argv), direct, helper.user, helper.workdir, False)
         engine.run_exec(helper.resource, exec_id, None, lambda *_: None)
         return engine.inspect_exec(helper.resource, exec_id).code == 0
     except Refused:

@@ -217,7 +217,11 @@ class Convergence:
                 "This host cannot limit swap, so the sandbox may swap beyond its memory limit."
             )
         inspected = in_parallel(self._engine.inspect, lasting)
-        start_helpers(self._engine, self._keys, [each for each in inspected if not each.alive])
+        dead = {each.id for each in inspected if not each.alive}
+        stranded = [each for each in inspected if each.alive and each.joins & dead]  # In a namespace that is no more.
+        if stranded:
+            self._include(lifecycle.stop(self._engine, [each.resource for each in stranded]))
+        start_helpers(self._engine, self._keys, [each for each in inspected if not each.alive] + stranded)
         await_helpers(self._engine, self._keys, main, inspected)
         helpers = [each._replace(state="running") if each in idle else each for each in containers.helpers]
         return containers._replace(helpers=helpers)
