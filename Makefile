@@ -6,8 +6,10 @@ PYTEST = -m pytest --quiet --dist loadgroup --numprocesses 4
 READY = @.venv/bin/python -m tests.support.ready
 
 # What an engine, a Python or an SDK can change. The tests that start Ansible are marked `versions`.
-IN_PROCESS = tests/integration/test_helpers.py tests/integration/test_exec.py tests/integration/test_transfer.py tests/integration/test_job.py
-LIFE_CYCLE = tests/conformance tests/integration/test_create.py tests/integration/test_pull.py
+integration = $(patsubst %,tests/integration/test_%.py,$(1))
+IN_PROCESS = $(call integration,helpers exec transfer job)
+ENGINE_TESTS = tests/workloads/test_allow.py tests/workloads/test_services.py $(IN_PROCESS) tests/conformance \
+	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches)
 
 .PHONY: demo test lint test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest test-campaign bench tools
 
@@ -32,17 +34,16 @@ test-matrix: test-podman test-docker26 test-podman5 test-tls test-gvisor test-ol
 
 test-podman: tools
 	$(READY) engine test matrix
-	.venv/bin/python $(PYTEST) --engine=podman -k 'not fake' $(IN_PROCESS) $(LIFE_CYCLE) tests/integration/test_concurrency.py
+	.venv/bin/python $(PYTEST) --engine=podman --share $(or $(SHARE),1) $(ENGINE_TESTS)
 
 test-docker26 test-podman5: test-%: tools
 	$(READY) engine test
 	@.venv/bin/python -m tests.support.current_engines $*
-	.venv/bin/python $(PYTEST) --engine=$* -k 'not fake' $(IN_PROCESS) $(LIFE_CYCLE) \
-		tests/integration/test_concurrency.py tests/integration/test_engine_differences.py
+	.venv/bin/python $(PYTEST) --engine=$* --share $(or $(SHARE),1) $(ENGINE_TESTS)
 
 test-tls: tools
 	$(READY) engine test
-	.venv/bin/python $(PYTEST) --engine=tls $(IN_PROCESS) tests/matrix/test_tls.py
+	.venv/bin/python $(PYTEST) --engine=tls --share $(or $(SHARE),1) $(IN_PROCESS) tests/matrix/test_tls.py
 
 test-gvisor: tools
 	$(READY) engine matrix

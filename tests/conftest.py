@@ -1,4 +1,5 @@
 import os
+import re
 import secrets
 import sys
 import tempfile
@@ -23,6 +24,7 @@ def pytest_addoption(parser):
     parser.addoption("--engine", choices=engines.KINDS, default="docker")
     parser.addoption("--ansible-bin", default=os.path.dirname(sys.executable), help="where ansible-playbook is")
     parser.addoption("--module-python", default=sys.executable, help="what Ansible runs the modules with")
+    parser.addoption("--share", type=int, default=1, help="run every Nth test only; each engine starts at another")
     parser.addoption("--sample", type=int, default=1, help="the campaign puts each fault at every Nth call only")
 
 
@@ -44,11 +46,17 @@ def pytest_collection_modifyitems(config, items):
         return not (
             (item.get_closest_marker("root") and not machine.IS_ROOT)
             or (item.get_closest_marker("docker_only") and engines.KINDS[kind].podman)
+            or (kind != "docker" and re.search(r"fake|bad_input", item.name))  # These use no real engine.
             or ("proxy" in item.fixturenames and kind == "tls")
         )
 
-    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
-    items[:] = filter(applies, items)
+    def is_in_share(number, item):
+        is_about_this_engine = item.path.name in ("test_engine_differences.py", "test_tls.py")
+        return is_about_this_engine or (number + list(engines.KINDS).index(kind)) % config.getoption("--share") == 0
+
+    chosen = [item for number, item in enumerate(items) if applies(item) and is_in_share(number, item)]
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = chosen
 
 
 @pytest.fixture(scope="session")
