@@ -186,3 +186,19 @@ def test_a_helper_does_not_make_its_sandbox_younger(fake_lab):
     fake_lab.container("transfer", fake_lab.labels("box", **{f"{fake_lab.prefix}.role": "transfer"}), start=False)
     fake_lab.ok("prune", older_than="1h")
     assert fake_lab.left() == []
+
+
+@pytest.mark.parametrize("archives_before", [0, 1], ids=["before", "after"])
+def test_a_transfer_whose_sandbox_is_removed_beside_it_blames_neither_engine_nor_file(
+    lab, transfer, proxy, archives_before
+):
+    def remove_at_the_first_look(exchange):
+        if len(proxy.seen(ARCHIVE)) == archives_before and not removed:
+            removed.append(lab.client.remove_container(f"{lab.prefix}_box", force=True))
+        exchange.forward()
+
+    removed = []
+    proxy.on("HEAD .*/archive", remove_at_the_first_look)
+    result = lab.run(**transfer)
+    assert (len(removed), result["failures"]) == (1, [])
+    assert "sandbox was removed" in result["msg"] + "".join(result["warnings"])

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from ..._engine.engine import Engine
 from ..._model.cache import Generation, cache_labels, generations
-from ..._model.errors import EngineError, PreconditionFailed, Refused, SandboxRemoved, is_missing
+from ..._model.errors import EngineError, PreconditionFailed, Refused, SandboxRemoved, VerificationFailed, is_missing
 from ..._model.labels import LabelKeys, has_labels
 from ..._model.message import describe_all
 from ..._model.outcome import Outcome
@@ -108,10 +108,10 @@ def is_removed(engine: Engine, main: Container) -> bool:
 
 @contextmanager
 def noticing_removal(engine: Engine, main: Container) -> Iterator[None]:
-    """A call that is refused because another task has removed the sandbox is no failure of the engine's."""
+    """What is refused or missing because another task has removed the sandbox is no failure of the engine's."""
     try:
         yield
-    except Refused as error:
+    except (Refused, VerificationFailed) as error:
         if is_removed(engine, main):
             raise SandboxRemoved from error
         raise

@@ -12,6 +12,7 @@ from ..._files.archive import Archive
 from ..._model.errors import SandboxError
 from ..._model.resources import Container, Resource
 from ..._text.display import quoted
+from ..common.inventory import is_removed
 from .paths import ResolvedPath
 
 _ADVICE = "Fetch when nothing writes there, or stop the sandbox first."
@@ -27,8 +28,10 @@ def look_for_changes(engine: Engine, container: Container, source: ResolvedPath,
     # The inspect also fails if the whole sandbox was removed meanwhile.
     if may_end_early and (engine.inspect(container.resource).alive or container.alive):
         _require_whole_walk(engine, container.resource, source, last)
-    if source.is_dir or not container.alive or engine.stat(container.resource, source.path) == source.info:
+    if source.is_dir or not container.alive or (now := engine.stat(container.resource, source.path)) == source.info:
         return []
+    if now is None and is_removed(engine, container):
+        return [f"The sandbox was removed during the fetch, so {quoted(source.path)} was not checked for changes."]
     # That a file has grown need not be a fault, as with a log.
     return [f"{quoted(source.path)} changed while it was being fetched, so the copy may be only a part. {_ADVICE}"]
 

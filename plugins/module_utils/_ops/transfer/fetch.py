@@ -17,13 +17,13 @@ from ..._files.links import drop_escaping_links
 from ..._files.selection import Selection
 from ..._files.staging import Staging, missing_directories
 from ..._files.unpack import FetchLimits, FetchResult, Unpacker
-from ..._model.errors import BadInput, PreconditionFailed, SandboxError
+from ..._model.errors import BadInput, PreconditionFailed, SandboxError, SandboxRemoved
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Resource
 from ..._model.workspace import absolute, means_contents
 from ..._text.display import quoted
-from ..common.inventory import noticing_removal, predict_use, require_containers
+from ..common.inventory import is_removed, noticing_removal, predict_use, require_containers
 from ..common.watchdog import watchdog
 from .changes import changed_during_fetch, look_for_changes
 from .paths import ResolvedPath, resolve
@@ -46,6 +46,8 @@ def fetch(
         with noticing_removal(engine, container):
             source = resolve(engine, container, src)
         if not source.exists:
+            if is_removed(engine, container):
+                raise SandboxRemoved
             raise PreconditionFailed(f"src {quoted(absolute(src))} does not exist in sandbox {name}.")
         outcome = fetch_from(HelperRoute(engine, keys, container), source, *_destination(src, source, dest), limits)
         outcome.warnings += outcome.value.warnings()
