@@ -29,7 +29,8 @@ script:
     - That shell is bash if the image has it, and otherwise C(/bin/sh). If that has no C(pipefail), a script with a pipe
       exits with 2 before it begins. Line ends may be CRLF.
     - Each entry of a list must be a whole command. It fails the script if it ends in a failure, and C(msg) names it.
-      A text follows the rules of C(set -e), which overlooks a failure before C(&&).
+      A text, and an entry of several lines, follow the rules of C(set -e). That overlooks a failure before C(&&), so
+      a line with one gets a warning, unless it is the last or a condition.
   type: raw
 secrets:
   description:
@@ -280,7 +281,7 @@ options:
       user:
         description:
           - The default is the image's C(USER), or else the owner of its C(VOLUME) or C(WORKDIR), or else uid 65532.
-            It is never root.
+            That default is never root.
         type: str
       writable:
         description:

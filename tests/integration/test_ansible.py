@@ -185,7 +185,8 @@ def test_a_second_signal_does_not_abort_the_stop(lab, proxy, ansible, stubborn, 
 def test_a_signal_interrupts_whichever_call_hangs(lab, proxy, ansible, call, skip):
     lab.sandbox()
     rule = proxy.on(call, faults.hang, skip=skip, times=1)
-    run = ansible.adhoc("destroy", name="box", api_timeout="1h", timeout="1h")
+    api_timeout = 10 if call.startswith("DELETE") else "1h"  # A removal that is in flight is waited for.
+    run = ansible.adhoc("destroy", name="box", api_timeout=api_timeout, timeout="1h")
     wait_for(lambda: rule.hits, "the call")
     os.kill(ansible.module_pid(), signal.SIGTERM)
     result = run.wait(rc=2).result

@@ -64,3 +64,9 @@ def test_a_red_job_says_that_the_file_in_dest_is_old_and_a_link_loop_is_a_missin
     result = lab.fails("run", **job)
     old, loop = result["warnings"]
     assert ("is an old one" in old, loop.endswith("loop/f' is missing."), result["failures"]) == (True, True, [])
+
+
+def test_an_old_file_that_matches_a_pattern_is_named_too(lab, tmp_path):
+    plant(tmp_path, {"r/unit/junit.xml": "green"})
+    (old,) = lab.fails("run", **lab.job("exit 1", artifacts=["r/**/*.xml"], dest=str(tmp_path)))["warnings"]
+    assert "r/unit/junit.xml' is an old one" in old

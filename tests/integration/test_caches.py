@@ -1,5 +1,7 @@
 """A cache is whole or absent, and only a job that saves can change it."""
 
+import threading
+
 READ = "cat c/a c/sub/b 2>/dev/null | xargs"
 
 
@@ -70,3 +72,27 @@ def test_a_cache_in_the_documented_format_is_restored_and_one_without_its_seal_i
     store("2", "unsealed", ["data"])
     assert read(lab) == "sealed"
     assert len(lab.ok("prune", caches=True, older_than="1d")["removed"]) == 3
+
+
+def test_a_job_whose_restore_helper_arrives_late_is_not_ok_without_its_steps(lab, proxy):
+    lab.ok("run", **saving(lab, "good"))
+    late, created, arrived = [], [], threading.Event()
+
+    def lose_the_reply(exchange):
+        late.append(exchange)
+        exchange.client.sendall(b"no reply at all\r\n\r\n")
+        assert arrived.wait(60)
+
+    def let_it_arrive_just_after_a_listing(exchange):
+        reply = []
+        exchange.forward(reply.append)
+        if late and not arrived.is_set():
+            late[0].forward(created.append)
+            arrived.set()
+        exchange.client.sendall(b"".join(reply))
+
+    proxy.on("POST /containers/create.*_cache", lose_the_reply)
+    proxy.on("GET /containers/json", let_it_arrive_just_after_a_listing)
+    result = lab.run("run", **lab.job("true", cache=entry()))
+    assert b" 201 " in created[0]
+    assert result["failed"] or len(result["steps"]) == 1

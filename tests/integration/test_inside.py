@@ -65,6 +65,13 @@ def test_a_prune_of_caches_takes_the_derived_image_and_not_the_one_that_it_came_
     assert (f"sha256:{removed['id']}" in left, base_id in left) == (False, True)
 
 
+def test_a_prune_of_caches_spares_someones_commit_of_a_sandbox(lab):
+    (main,) = lab.create()["sandbox"]["containers"]
+    snapshot = lab.client.commit(main["id"], pause=False)["Id"]
+    assert lab.ok("prune", caches=True)["removed_images"] == []
+    lab.client.remove_image(snapshot, noprune=True)
+
+
 def test_an_engine_that_forbids_a_commit_still_runs_the_job(lab, proxy, make_image):
     proxy.on("POST /commit", faults.refuse(403))
     (warning,) = lab.ok("run", **lab.job("true", image=make_image("ENV OWN=3")))["warnings"]

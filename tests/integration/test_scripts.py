@@ -1,6 +1,8 @@
 """Scripts, secrets, grace, and the steps that follow a failure."""
 
 import json
+import resource
+from contextlib import nullcontext
 
 import pytest
 
@@ -27,6 +29,7 @@ def test_a_script_ends_at_its_first_failure(lab, request, shell):
             7,
             "line 4 of the script: exit",
         ),
+        (["echo a", "v=$(false; echo x)", "echo b"], 1, "line 2") if shell == "debian" else ("echo a; exit 2", 2, None),
         (["echo a", "for n in 1 2; do\n  false\ndone; echo b"], 1, "line 2"),
     ]:
         result = lab.fails("exec", line or "exited", name="box", script=script)
@@ -48,6 +51,21 @@ def test_a_shell_that_cannot_see_a_failure_in_a_pipe_refuses_one(lab, debian):
 def test_a_command_that_looks_like_a_script_gets_a_warning(lab, command, warns):
     warnings = lab.ok("run", check_mode=True, **lab.job({"command": command}))["warnings"]
     assert ["use script" in each for each in warnings] == [True] * warns
+
+
+@pytest.mark.parametrize(
+    ("script", "warns"),
+    [
+        ("a && b\nc", True),
+        (["a &&\n b\nc"], True),
+        (["a && b", "c"], False),
+        ("c\na &&\n b\n", False),
+        ("[ -f x ] && b\na && b || exit\necho '&&' # a && b\nc", False),
+    ],
+)
+def test_a_failure_that_the_shell_would_overlook_gets_a_warning(fake_lab, script, warns):
+    warnings = fake_lab.ok("exec", name="box", script=script, check_mode=True)["warnings"]
+    assert any("a && b" in each for each in warnings) == warns
 
 
 def test_plain_strings_and_nested_lists_are_steps(lab):
@@ -100,6 +118,27 @@ def test_an_engines_failure_and_a_stop_from_outside_are_never_allowed(lab, proxy
     proxy.on("POST /exec", faults.refuse(500), times=1)
     lab.fails("run", "start-exec", **job)
     assert lab.fails("run", **job, ttl=6)["steps"][0]["rc"] in (137, None)
+
+
+def test_a_log_that_breaks_is_never_allowed(lab, tmp_path):
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        return nullcontext()
+
+    job = lab.job({"shell": "seq 99999; exit 1", "allow_failure": True}, log_path=str(tmp_path / "log"), max_output=9)
+    lab.fails("run", "is incomplete: File too large", **job, around=small_files)
+
+
+def test_no_step_follows_a_cut_that_failed(lab, proxy):
+    proxy.on("POST /networks/.*/disconnect", faults.lie, times=1)
+    steps = {"shell": "true", "network": "none"}, {"shell": "true", "when": "always"}
+    assert steps_run(lab.fails("run", "still connected", **lab.job(*steps, network="bridge"))) == ["s1"]
+
+
+def test_a_secret_in_a_name_that_the_build_chose_is_masked(lab, tmp_path):
+    job = lab.job("mkdir out; mkfifo out/$T", secrets={"T": TOKEN}, artifacts=["out"], dest=str(tmp_path))
+    result = lab.ok("run", **job)
+    assert ([each["path"] for each in result["refused"]], TOKEN in json.dumps(result)) == (["out/********"], False)
 
 
 def test_a_server_that_redirects_its_output_serves_the_next_step(lab):
@@ -173,6 +212,7 @@ def test_the_verified_stop_follows_any_grace(lab, proxy, stubborn, ending):
         ),
         ({"cache": [{"key": "k", "paths": ["~"]}]}, "not a directory below"),
         *(({"writable": [path]}, "lease keeper") for path in ("/", "/usr", "/etc/x", "/usr/local", "/usr/local/lib/")),
+        *(({"writable": [path]}, "lease keeper") for path in ("/usr/share", "/usr/share/zoneinfo")),
         ({"writable": ["go"]}, "absolute paths"),
     ],
 )

@@ -12,11 +12,28 @@ def test_create_writes_the_stored_format(lab):
     assert lab.left() == [f"{prefix}_box", f"{prefix}_box_workspace"]
     config = lab.client.inspect_container(f"{prefix}_box")["Config"]
     shared = lab.client.inspect_volume(f"{prefix}_box_workspace")["Labels"]
-    own = {
-        f"{prefix}.user": "1000:1000",
-        f"{prefix}.settings": '{"env": ["LD_X"], "labels": ["team"], "runtime": null}',
+    image_id = lab.client.inspect_image(lab.image)["Id"].removeprefix("sha256:")
+    assert json.loads(config["Labels"].pop(f"{prefix}.settings")) == {
+        "env": ["LD_X"],
+        "labels": ["team"],
+        "runtime": None,
+        "image": lab.image,
+        "image_id": image_id,
+        "writable": [],
+        "helpers": {},
+        "allow": [],
+        "services": {},
+        "proxy_image": None,
     }
-    assert config["Labels"] == {**shared, **own}
+    inherited = lab.client.inspect_image(config["Image"])["Config"]["Labels"]
+    assert config["Labels"] == {**inherited, **shared, f"{prefix}.user": "1000:1000"}
+    assert {
+        key.removeprefix("buildhost.sandbox."): value for key, value in inherited.items() if ".derived." in key
+    } == {
+        "derived.from": image_id,
+        "derived.user": "sandbox",
+        "derived.ids": "1000:1000",
+    }
     assert re.fullmatch(r"[0-9a-f]{16}", shared.pop(f"{prefix}.instance"))
     assert shared == {prefix: "1", f"{prefix}.id": "box", f"{prefix}.expires": made["expires"], "team": "a"}
     assert "SANDBOX_HELD_LD_X=1" in config["Env"]

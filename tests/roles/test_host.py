@@ -17,7 +17,7 @@ os.execv("/usr/sbin/runc", sys.argv)
 
 
 def images(host):
-    return host.sh("docker images --all --format '{{.Repository}}'").split()
+    return set(host.sh("docker images --all --format '{{.Repository}}:{{.Tag}}'").split())
 
 
 def test_the_test_host_cannot_set_up_the_kernel_that_it_shares(host):
@@ -46,13 +46,14 @@ def test_a_bare_machine_passes_check_mode_untouched(on_bare_host):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ('del config["linux"]["resources"]["memory"]', "The memory limit does not hold: a command used 128MiB"),
-        ('del config["linux"]["resources"]["pids"]', "The pids limit does not hold: 64 processes ran"),
-        ('config["root"]["readonly"] = False', "The root file system is writable."),
+        ('del config["linux"]["resources"]["memory"]', "the kernel does not enforce the memory limit"),
+        ('del config["linux"]["resources"]["pids"]', "the kernel does not enforce the pids limit"),
+        ('config["root"]["readonly"] = False', "the kernel does not enforce the read-only root"),
     ],
     ids=["memory", "pids", "root"],
 )
 def test_a_host_that_ignores_a_limit_fails_with_the_reason(operator, host, change, reason):
+    before = images(host)
     host.sh("cat > /usr/local/sbin/runc; chmod +x /usr/local/sbin/runc", input=LAX_RUNTIME.format(change=change))
     try:
         run = operator.playbook("host", sandbox_host_install=False)
@@ -60,7 +61,7 @@ def test_a_host_that_ignores_a_limit_fails_with_the_reason(operator, host, chang
         host.sh("rm /usr/local/sbin/runc")
     (failure,) = [result for result in run.results if result["failed"]]
     assert reason in failure["msg"]
-    assert (host.objects(), images(host)) == ([], ["busybox"])
+    assert (host.objects(), images(host)) == ([], before)
 
 
 @pytest.mark.parametrize(
@@ -72,12 +73,13 @@ def test_a_host_that_ignores_a_limit_fails_with_the_reason(operator, host, chang
     ids=["named", "made"],
 )
 def test_a_ready_host_is_probed_and_keeps_only_its_own_image(operator, host, named, used):
-    since = host.sh("date +%s.%N").strip()
+    since, before = host.sh("date +%s.%N").strip(), images(host)
     run = operator.playbook("host", sandbox_host_probe_image=named, sandbox_host_label_prefix="other")
     assert run.rc == 0, run.output
     assert " changed=0 " in run.output
-    assert f"image={used}" in host.sh(f"docker events --since {since} --until 0s --filter label=other=1")
-    assert (host.objects(), images(host)) == ([], ["busybox"])
+    assert f'"image": "{used}' in host.sh(f"docker events --since {since} --until 0s --filter label=other=1")
+    kept = {name for name in images(host) - before if named and "sandbox-derived" in name}
+    assert (host.objects(), images(host) - kept) == ([], before)
 
 
 def test_another_os_family_is_told_what_to_install(operator):

@@ -118,6 +118,7 @@ def test_a_dead_proxy_means_no_network_until_a_create_and_a_cut_stays_cut(lab, o
     made = lab.create(**settings)["sandbox"]
     assert (made["allow"], lab.create(allow=settings["allow"][::-1])["changed"]) == (settings["allow"], False)
     lab.fails("create", "allow is files.test, git.test:8081, not x.test", name="box", image=lab.image, allow=["x.test"])
+    lab.fails("create", "proxy_image is", name="box", image=lab.image, proxy_image=lab.image, **settings)
     lab.fails("exec", "runs the proxy", name="box", command="true", user="65531")
     lab.client.kill(helper(lab, "proxy"))
     assert (lab.sh(get("files.test")), outside.take()) == ("refused", set())
@@ -140,6 +141,12 @@ def test_a_step_cuts_the_list_and_egress_has_a_transfer_that_was_open_at_a_deadl
     )
     assert [step["stdout"] for step in result["steps"][1:]] == ["hello", "refused"]
     assert result["egress"] == [{"host": "files.test", "port": 80, "allowed": True, "count": 2}]
+
+
+def test_a_job_that_lacks_an_artifact_names_what_was_refused_but_no_secret(lab, outside, tmp_path):
+    job = lab.job(get("unlisted.test", "$T"), secrets={"T": "Secret-Token"}, artifacts=["absent"], dest=str(tmp_path))
+    result = lab.fails("run", "refused unlisted.test:80, ********:80", **job, allow=["files.test"])
+    assert "secret-token" not in json.dumps(result).lower()
 
 
 def test_names_from_the_build_are_bounded_and_stay_text(lab, outside):

@@ -106,6 +106,20 @@ def test_a_service_that_is_never_ready_fails_the_task_and_all_is_taken_back(lab,
     assert (result["steps"], result["verified"], lab.left()) == ([], True, [])
 
 
+def test_two_services_on_one_port_are_refused_also_with_a_ready_command(lab, postgres):
+    services = [{"name": name, "image": postgres, "ready": "pg_isready -h 127.0.0.1"} for name in "ab"]
+    lab.fails("run", "both use port 5432", **lab.job("true", services=services))
+    assert lab.left() == []
+
+
+@pytest.mark.docker_only("Podman does not tell a kill for memory from another")
+def test_a_service_that_ran_out_of_memory_is_named_after_a_deadline_too(lab):
+    service = {"name": "fat", "image": lab.image, "memory": "16m", "command": "sh -c 'nc -l -p 7; exec tail /dev/zero'"}
+    step = {"shell": "until echo | nc fat 7; do sleep 0.1; done; sleep 99", "timeout": 5}
+    result = lab.fails("run", "The service fat ran out of memory", **lab.job(step, services=[service]))
+    assert (result["timed_out"], result["dead_services"]) == (True, ["fat"])
+
+
 @pytest.mark.parametrize("code", [0, 1])
 def test_a_service_that_died_is_named(lab, code):
     service = {"name": "once", "image": lab.image, "command": "sh -c 'nc -l -p 7000; echo bye; exit 5'"}

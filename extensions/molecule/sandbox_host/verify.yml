@@ -21,6 +21,6 @@
       ansible.builtin.assert:
         that:
           - asked.results[0].stdout == 'enabled'
-          - asked.results[1].stdout_lines | select('search', ' container destroy ') | list | length == 2
+          - asked.results[1].stdout_lines | select('search', ' container destroy .*sandbox.user=') | list | length == 2
           - "' container oom ' in asked.results[1].stdout"
           - asked.results[2:] | map(attribute='stdout') | list == ['', '', '']

@@ -13,6 +13,7 @@ from .._engine.deadline import Cancellation
 from .._engine.endpoint import SDK_IMPORT_ERROR
 from .._model.message import failure_message
 from .._model.outcome import Outcome
+from .._text.masking import SHORTEST_MASKED
 from .._text.secrets import Secrets
 from . import private, quick_start
 from .cancellation import cancel_on_hangup, cancel_on_signals
@@ -42,8 +43,10 @@ class _Module(AnsibleModule):
         return {"invocation": {"module_args": self.shown(private.shown(self.params, self.argument_spec))}}
 
     def shown(self, value: Any) -> Any:
-        """A secret may have been templated into another option, such as a script."""
-        return without_secrets(valid_utf8(value), Secrets(private.secret_values(self.params)))
+        """A secret may have been templated into another option, or have become a host name, in lower case."""
+        secrets = list(private.secret_values(self.params))
+        secrets += [each.lower() for each in secrets if len(each) >= SHORTEST_MASKED]
+        return without_secrets(valid_utf8(value), Secrets(secrets))
 
     def _log_invocation(self) -> None:
         """Ansible's own crashes on an option that is not UTF-8, as stdin may be."""
@@ -74,6 +77,7 @@ def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T, ex
         other_host = task.engine.endpoint.other_host
         outcome = operate(task)
     result = as_result(outcome)
+    result.update({key: module.shown(result[key]) for key in ("egress", "refused") if key in result})
     if outcome.diff and module._diff:
         result["diff"] = valid_utf8(outcome.diff)
     for warning in outcome.warnings:

@@ -25,11 +25,11 @@ def main_config(
     images: tuple[Image, Image],
     volumes: Mapping[VolumeSpec, str],
     network: str | None,
-    services: Mapping[str, Mapping[str, str]],
+    helper_settings: Mapping[str, object],
 ) -> Config:
     """`labels` are those that all the sandbox's resources get, and `volumes` has the name of each volume.
 
-    `images` are the one that the user named, and the one derived from it. `services` has what a later create compares.
+    `images` are the one that the user named, and the one derived from it.
     """
     main, (base, derived) = spec.main, images
     settings = {
@@ -41,7 +41,7 @@ def main_config(
         "writable": main.writable,
         "helpers": {each.role: each.ready._asdict() for each in spec.containers[1:]},
         "allow": [str(each) for each in spec.allow],
-        "services": services,
+        **helper_settings,
     }
     user = {"USER": derived.labels[USER_NAME_LABEL]} if USER_NAME_LABEL in derived.labels else {}
     keeper = main._replace(

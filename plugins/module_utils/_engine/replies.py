@@ -100,6 +100,7 @@ def container(reply: Any) -> Container:
         state=require_type(state["Status"], str),
         alive=podman.is_alive(state),
         exit_code=state["ExitCode"],
+        out_of_memory=bool(state.get("OOMKilled")),
         image=config.get("Image") or "",
         image_id=reply["Image"].removeprefix("sha256:"),
         user=config.get("User") or "",

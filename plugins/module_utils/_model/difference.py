@@ -72,7 +72,18 @@ def plan_create(
     return CreatePlan(found + in_place, bool(found))
 
 
-def service_settings(spec: SandboxSpec, images: Mapping[str, Image | None]) -> dict[str, dict[str, str]]:
+def helper_settings(spec: SandboxSpec, images: Mapping[str, Image | None]) -> dict[str, object]:
+    """What is stored of the helpers, for a later create to compare."""
+    return {"services": _service_settings(spec, images), "proxy_image": _proxy_image(spec, images)}
+
+
+def _proxy_image(spec: SandboxSpec, images: Mapping[str, Image | None]) -> str | None:
+    for name in (each.image for each in spec.containers if each.role == proxy.PROXY):
+        return image.id[:12] if (image := images[name]) else f"a new pull of {name}"
+    return None
+
+
+def _service_settings(spec: SandboxSpec, images: Mapping[str, Image | None]) -> dict[str, dict[str, str]]:
     named = ((service_name(each.role), each) for each in spec.containers)
     return {name: compared_settings(each, images[each.image]) for name, each in named if name}
 
@@ -87,7 +98,10 @@ def _helper_differences(
     found += [
         Difference(describe_helper(role or ""), "absent", "present") for role in missing if role not in proxy.ROLES
     ]
-    wanted = service_settings(spec, images)
+    old_proxy, new_proxy = stored.get("proxy_image"), _proxy_image(spec, images)
+    if old_proxy and new_proxy and old_proxy != new_proxy:
+        found.append(Difference("proxy_image", old_proxy, new_proxy))
+    wanted = _service_settings(spec, images)
     for name, settings in stored.get("services", {}).items():
         if name not in wanted:
             found.append(Difference(f"service {name}", "present", "absent"))

@@ -17,13 +17,13 @@ KEEPER_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 READY = "lease keeper ready"
 
 _HELD = "SANDBOX_HELD_"
-_LOADS_CODE = re.compile(r"LD_.*|BASH_ENV|GCONV_PATH|LOCPATH")
+_LOADS_CODE = re.compile(r"LD_.*|BASH_ENV|GCONV_PATH|LOCPATH|NLSPATH|TZDIR")
 
 
 def keeper_command(expires: float) -> list[str]:
-    """The time left is worked out at each start, and with no program from the workspace."""
+    """The time left is worked out at each start, with no program or file that a step could have written."""
     script = (
-        f"set -e; export PATH={KEEPER_PATH} TZ=UTC0; now=$(date +%s); "
+        f"set -e; export PATH={KEEPER_PATH} TZ=UTC0 TZDIR=/dev/null LC_ALL=C; now=$(date +%s); "
         f'left=$(({int(expires)} - ${{now:?}})); [ "$left" -gt 0 ]; (exec sleep 0); echo {READY}; exec sleep "$left"'
     )
     return ["/bin/sh", "-c", REPORT_SCRIPT + script]

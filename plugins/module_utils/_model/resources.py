@@ -61,6 +61,7 @@ class Container(NamedTuple):
     state: str
     alive: bool  # Its processes exist or are about to: running, paused or restarting.
     exit_code: int
+    out_of_memory: bool  # The kernel has killed a process of it. Not every engine tells.
     image: str
     image_id: str
     user: str

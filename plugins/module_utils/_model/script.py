@@ -12,6 +12,7 @@ from collections.abc import Sequence
 MOST_LINES = 1000
 _LAUNCHER = 'command -v bash >/dev/null && exec bash -c "$1"; exec /bin/sh -c "$1"'
 _NO_PIPEFAIL = 'echo "The script has a pipe, whose failure only bash or an sh with pipefail can tell." >&2; exit 2'
+_CONDITION = re.compile(r"^\s*(?:(?:if|elif|while|until|test|!|\[\[?)\s|\(\()|\|\|")
 _SEPARATOR = b"\x1e"
 
 
@@ -27,9 +28,19 @@ class Script:
         has_pipe = re.search(r"(?<!\|)\|(?!\|)", unquoted(self._text))
         prelude = (
             f"if (set -o pipefail) 2>/dev/null; then set -o pipefail; else {_NO_PIPEFAIL if has_pipe else ':'}; fi; "
+            '[ -z "$BASH_VERSION" ] || shopt -s inherit_errexit 2>/dev/null; '
             "set -e; trap 'exit 143' TERM; "  # With a trap, the shell outlives the command that is ending in its grace.
         )
         return ["/bin/sh", "-c", _LAUNCHER, "sh", prelude + (self._marked_lines() if self.lines else self._text)]
+
+    def overlooks_a_failure(self) -> bool:
+        """Whether `a && b` stands before the last line of a text or an entry, other than as a condition."""
+        for text in self.lines or [self._text]:
+            bare = re.sub(r"(?:^|(?<=\s))#.*", "", unquoted(text))
+            lines = re.sub(r"(&&|\|)\s*\n", r"\1 ", bare).strip().splitlines()
+            if any("&&" in line and not _CONDITION.search(line) for line in lines[:-1]):
+                return True
+        return False
 
     def _marked_lines(self) -> str:
         """`set -e` overlooks the failure of `a && b`, but not that of an eval. The script may redirect stderr."""

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .errors import PreconditionFailed
 from .resources import Image
@@ -59,13 +59,22 @@ def completed(service: ContainerSpec, base: Image, derived: Image, user: str, ow
     )
 
 
-def refuse_shared_ports(helpers: Sequence[ContainerSpec]) -> None:
+def refuse_shared_ports(helpers: Sequence[ContainerSpec], images: Mapping[str, Image]) -> None:
     """One's port would pass for the other's being ready."""
     owners: dict[int, str] = {}
     for helper in helpers:
-        for port in {port for group in helper.ready.ports for port in group}:
+        for port in _ports(helper, images[helper.image]):
             if (other := owners.setdefault(port, helper.role or "")) != helper.role:
                 raise PreconditionFailed(
                     f"The {describe_helper(other)} and the {describe_helper(helper.role or '')} both use port {port}, "
-                    "and a sandbox has one range of ports. Move a service to another port, and give it a ready command."
+                    "and a sandbox has one range of ports. Move a service to another port, with its command or a "
+                    "variable such as PGPORT, and give it a ready command."
                 )
+
+
+def _ports(helper: ContainerSpec, image: Image) -> set[int]:
+    """Those that it listens on, as far as its settings tell."""
+    if not service_name(helper.role):
+        return {port for group in helper.ready.ports for port in group}
+    may_have_moved = helper.command or any("PORT" in name.upper() for name in helper.env)
+    return set() if may_have_moved and helper.ready.argv else set(image.ports)

@@ -14,7 +14,8 @@ from .workspace import WORKSPACE, is_under
 
 SCRATCH = ("/tmp", "/var/tmp", "/run")  # Each is a tmpfs that anyone may write to.
 _LIBRARIES = [f"{top}/lib{abi}" for top in ("", "/usr") for abi in ("", "32", "64", "x32")]
-_SEARCHED = ["/etc", *_LIBRARIES, *KEEPER_PATH.split(":")]
+_READ_BY_LIBC = ["/etc", "/usr/share/locale", "/usr/share/zoneinfo"]  # A FIFO there would hold the keeper for ever.
+_SEARCHED = [*_READ_BY_LIBC, *_LIBRARIES, *KEEPER_PATH.split(":")]
 _SEARCHED_AT_THE_TOP = r"/usr/local/lib(32|64)?(/([^/]*-linux-[^/]*|glibc-hwcaps)(/.*)?)?"
 _PROGRAMS = [f"{directory}/{name}" for directory in KEEPER_PATH.split(":") for name in ("date", "sleep")]
 _VIRTUAL = ("/dev", "/proc", "/sys", WORKSPACE)

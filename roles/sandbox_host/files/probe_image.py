@@ -14,6 +14,7 @@ import time
 import docker
 
 APPLETS = ("sh", "date", "sleep", "id", "grep", "dd")
+DERIVED = "localhost/buildhost-sandbox-derived"
 DEADLINE = 120
 ABANDONED_AFTER = 3600
 PT_INTERP = 3
@@ -69,11 +70,20 @@ def make(client: docker.APIClient, image: str, repository: str) -> None:
         sys.exit(f"The engine did not import the probe's image: {reply}")
 
 
+def remove_derived(client: docker.APIClient, image: str) -> None:
+    """The sandbox ran an image that the module had derived from this one."""
+    base = client.inspect_image(image)["Id"].removeprefix("sha256:")
+    for derived in client.images(DERIVED):
+        if (derived.get("Labels") or {}).get("buildhost.sandbox.derived.from") == base:
+            client.remove_image(derived["Id"])
+
+
 def remove(client: docker.APIClient, image: str, repository: str) -> None:
     """Also takes what an interrupted run has left, but not the image of a run that goes on."""
     for tag, created in tags(client, repository).items():
         if tag == image or created < time.time() - ABANDONED_AFTER:
             try:
+                remove_derived(client, tag)
                 client.remove_image(tag)
             except docker.errors.APIError:
                 if tag == image:

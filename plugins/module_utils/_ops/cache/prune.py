@@ -67,7 +67,9 @@ def remove_generations(
 
 
 def _derived_images(engine: Engine, keys: LabelKeys) -> list[Resource]:
-    return list(filter(has_no_other_name, list_labelled(engine, IMAGE, {keys.derived: "1"})))
+    """Someone's commit of a sandbox has the label too, but also the sandbox's name."""
+    labelled = list_labelled(engine, IMAGE, {keys.derived: "1"})
+    return [each for each in labelled if has_no_other_name(each) and not each.labels.get(keys.id)]
 
 
 def _remove_images(engine: Engine, keys: LabelKeys, images: list[Resource]) -> list[Resource]:

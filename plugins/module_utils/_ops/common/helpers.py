@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ..._engine.deadline import Deadline
@@ -82,9 +83,8 @@ def _passes(engine: Engine, helper: Container, ready: Readiness) -> bool:
     if not ready.argv:
         return True
     try:
-        direct = {
-            name: "" for name, value in helper.env.items() if value == proxy.URL
-        }  # Not every tool heeds no_proxy.
+        # Not every tool heeds no_proxy.
+        direct = {name: "" for name, value in helper.env.items() if value == proxy.URL}
         exec_id = engine.create_exec(helper.resource, list(ready.argv), direct, helper.user, helper.workdir, False)
         engine.run_exec(helper.resource, exec_id, None, lambda *_: None)
         return engine.inspect_exec(helper.resource, exec_id).code == 0
@@ -94,20 +94,23 @@ def _passes(engine: Engine, helper: Container, ready: Readiness) -> bool:
         return False
 
 
-def dead_helpers(engine: Engine, keys: LabelKeys, helpers: list[Resource], *, after_stop: bool) -> dict[str, str]:
+def dead_helpers(
+    engine: Engine, keys: LabelKeys, helpers: list[Resource], sensitive: Sequence[str], *, after_stop: bool
+) -> dict[str, str]:
     """A report for each role that has ended by itself. It only explains, so it never fails."""
     reports = {}
     with suppress(EngineError):
         for helper in in_parallel(engine.inspect, helpers):
-            if not helper.alive and not (after_stop and helper.exit_code == KILLED):
-                what = f"died during the job, with code {helper.exit_code}"
-                reports[helper.labels[keys.role]] = _report(engine, keys, helper, what)
+            if not helper.alive and (helper.out_of_memory or not (after_stop and helper.exit_code == KILLED)):
+                what = "ran out of memory" if helper.out_of_memory else "died"
+                what += f" during the job, with code {helper.exit_code}"
+                reports[helper.labels[keys.role]] = _report(engine, keys, helper, what, sensitive)
     return reports
 
 
-def _report(engine: Engine, keys: LabelKeys, helper: Container, what: str) -> str:
+def _report(engine: Engine, keys: LabelKeys, helper: Container, what: str, sensitive: Sequence[str] = ()) -> str:
     name, lines = describe_helper(helper.labels[keys.role]), []
     with suppress(EngineError):
         private = [value for key, value in helper.env.items() if key in helper.labels.get(keys.env, "").split("=")]
-        lines = last_lines(engine.logs(helper.resource), _LINES_SHOWN, private)
+        lines = last_lines(engine.logs(helper.resource), _LINES_SHOWN, [*private, *sensitive])
     return "\n".join([f"The {name} {what}.", *(f"  {name.split()[-1]}| {line}" for line in lines)])

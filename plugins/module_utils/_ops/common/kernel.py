@@ -10,8 +10,8 @@ from ..._engine.engine import Engine
 from ..._model.errors import VerificationFailed
 from ..._model.kernel import REPORT_SCRIPT, KernelReport
 from ..._model.lease import KEEPER_USER
-from ..._model.neighbours import SURVEY_SCRIPT, Survey, read_survey
 from ..._model.resources import Resource
+from ..._model.survey import SURVEY_SCRIPT, Survey, read_survey
 from ..._model.units import MIB
 from ..._text.capture import OutputCapture
 

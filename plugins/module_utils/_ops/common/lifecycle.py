@@ -58,7 +58,9 @@ def _stop_one(engine: Engine, container: Resource) -> Outcome[None]:
     return outcome
 
 
-def restart(engine: Engine, keys: LabelKeys, before: SandboxContainers) -> Outcome[None]:
+def restart(
+    engine: Engine, keys: LabelKeys, before: SandboxContainers, ready_within: float = LONGEST_WAIT
+) -> Outcome[None]:
     """Starts what was running `before` a stop. Unless all of it comes back as it was, it is stopped again."""
     outcome = Outcome(None)
     with outcome.catching(verified_by=PreconditionFailed):
@@ -76,7 +78,7 @@ def restart(engine: Engine, keys: LabelKeys, before: SandboxContainers) -> Outco
             _require_limits(engine.cleanup_phase(), after)
         start_helpers(engine.cleanup_phase(), keys, helpers)
         if not engine.cancellation.reason:
-            await_helpers(engine.next_phase(LONGEST_WAIT), keys, main, helpers)
+            await_helpers(engine.next_phase(patience), keys, main, helpers)
     if outcome.failed:
         outcome.include(stop(engine, before.to_stop()))
     return outcome

@@ -10,7 +10,7 @@ from typing import Any
 from ..._engine.deadline import Deadline
 from ..._engine.engine import Engine
 from ..._engine.podman import is_name_conflict
-from ..._model.difference import missing_helpers, plan_create, service_settings, workspace_to_reuse
+from ..._model.difference import helper_settings, missing_helpers, plan_create, workspace_to_reuse
 from ..._model.errors import PreconditionFailed, Refused
 from ..._model.labels import OWN_WORKDIR_LABEL, USER_IDS_LABEL, LabelKeys
 from ..._model.message import describe_all
@@ -82,10 +82,10 @@ class Convergence:
         self._outcome.diff = plan.diff()
         if existing is None or plan.new_containers:
             workspace = workspace_to_reuse(self._spec.name, sandbox, existing)
+            refuse_shared_ports(self._spec.containers[1:], images)
             base = images[self._spec.main.image]
-            made_from = Images(base, self._derive(self._spec.main, base), service_settings(self._spec, images))
+            made_from = Images(base, self._derive(self._spec.main, base), helper_settings(self._spec, images))
             helpers = [self._completed(each, images[each.image]) for each in self._spec.containers[1:]]
-            refuse_shared_ports(helpers)
             self._remove_old(sandbox, existing)
             whole = self._spec._replace(containers=(self._spec.main, *helpers))
             return self._start(self._create_or_adopt(whole, made_from, images, workspace))

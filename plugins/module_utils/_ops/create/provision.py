@@ -23,7 +23,7 @@ from .rollback import CreateRollback
 class Images(NamedTuple):
     base: Image  # The main container's, as the user named it.
     derived: Image
-    services: dict[str, dict[str, str]]  # Their settings as the user gave them, for a later create to compare.
+    helper_settings: dict[str, object]  # For a later create to compare.
 
 
 class Provisioner:
@@ -69,7 +69,7 @@ class Provisioner:
                 NETWORK, self._stem, lambda: engine.create_network(self._stem, self._labels)
             ).name
         config = main_config(
-            spec, keys, self._labels, (images.base, images.derived), volumes, self._network, images.services
+            spec, keys, self._labels, (images.base, images.derived), volumes, self._network, images.helper_settings
         )
         main = engine.inspect(self._container(container_name(keys, spec.name), config))
         if not engine.traits.honours_no_copy:

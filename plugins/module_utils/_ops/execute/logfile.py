@@ -12,6 +12,10 @@ from ..._model.units import format_size
 from ..._text.display import quoted
 
 
+def is_log_problem(problem: str) -> bool:
+    return problem.startswith("The log ")
+
+
 class LogFile:
     """Appends, so that several commands can share one file and `tail -f` keeps its place."""
 

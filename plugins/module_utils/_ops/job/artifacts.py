@@ -6,8 +6,11 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from ..._files.selection import Parts, Selection, is_pattern
@@ -38,13 +41,24 @@ def fetch_artifacts(
     outcome = fetcher.outcome
     for parts, optional in artifacts:
         if parts in missing:
-            path = os.path.join(dest, *parts)
-            old = f" {quoted(path)} is an old one, from an earlier job." if os.path.lexists(path) else ""
+            path = _first_match(dest, parts)
+            old = f" {quoted(path)} is an old one, from an earlier job." if path else ""
             if old or not optional:
                 notes = outcome.warnings if job_failed or optional else outcome.problems
                 notes.append(f"The artifact {quoted(posixpath.join(REPO, *parts))} is missing.{old}")
     outcome.warnings += outcome.value.warnings()
     return outcome
+
+
+def _first_match(dest: str, parts: Parts) -> str | None:
+    if os.path.lexists(path := os.path.join(dest, *parts)):
+        return path
+    if _fixed_start(parts) == parts:
+        return None
+    pattern = (part if part == "**" else re.sub(r"\*+", "*", part).replace("[", "[[]") for part in parts)
+    with suppress(OSError):
+        return next(map(str, Path(dest).glob("/".join(pattern))), None)
+    return None
 
 
 def _fixed_start(pattern: Parts) -> Parts:

@@ -122,6 +122,10 @@ class _JobRun:
         self._note_job_timeout()
         if containers and self.has_run_steps and not self._is_cut_short:
             self._collect(containers)
+        if outcome.has_errors:
+            outcome.problems += refusal_notes(outcome.value.egress)
+        if not (self.has_run_steps or outcome.problems or outcome.failures):  # A teardown clears any other cause.
+            outcome.problems.append("No step was run, as the sandbox could not be made ready.")
         keep = self.job.keep_on_failure and outcome.has_errors and not self._is_cut_short
         if not (containers and keep and self._keep(containers)) and self.convergence.rollback.is_needed:
             outcome.include_cleanup(self.convergence.rollback.run(CLOSING_SECONDS))
@@ -147,6 +151,7 @@ class _JobRun:
         sensitive = [
             *job.sandbox.main.env.values(),
             *(text for step in job.steps for text in step.command.sensitive_values()),
+            *(text for step in job.steps for text in step.command.secrets.values()),
         ]
         steps = run_steps(self.engine, self.keys, containers, job.steps, sensitive)
         outcome.include(steps)
@@ -155,7 +160,7 @@ class _JobRun:
         outcome.value.egress, dead = steps.value.egress, steps.value.dead_helpers
         outcome.value.dead_services = [name for role in dead if (name := service_name(role))]
         if outcome.has_errors:
-            outcome.problems += [*dead.values(), *refusal_notes(steps.value.egress)]
+            outcome.problems += dead.values()
         else:
             outcome.warnings += dead.values()
         culprit = steps.value.culprit or ExecResult(rc=0)

@@ -20,6 +20,7 @@ from ..common import lifecycle
 from ..common.helpers import dead_helpers
 from ..common.inventory import noticing_removal
 from ..execute.diagnosis import quote_output
+from ..execute.logfile import is_log_problem
 from ..execute.run import ExecResult, run_command
 from ..helper.egress import Egress, cut_egress, read_egress
 
@@ -55,17 +56,19 @@ def run_steps(
     engine: Engine, keys: LabelKeys, containers: SandboxContainers, steps: Sequence[Step], sensitive: list[str]
 ) -> Outcome[StepsResult]:
     """The message of a step that fails quotes its output, with the `sensitive` values masked."""
-    return _StepsRun(engine, keys, containers).run(steps, sensitive)
+    return _StepsRun(engine, keys, containers, sensitive).run(steps)
 
 
 class _StepsRun:
-    def __init__(self, engine: Engine, keys: LabelKeys, containers: SandboxContainers) -> None:
+    def __init__(self, engine: Engine, keys: LabelKeys, containers: SandboxContainers, sensitive: list[str]) -> None:
         self.engine = engine
         self.keys = keys
+        self.sensitive = sensitive
+        self.is_cut_in_doubt = False  # A second try would find nothing left to cut, and so check nothing.
         self.result = StepsResult(containers)
         self.outcome = Outcome(self.result, verified=True)
 
-    def run(self, steps: Sequence[Step], sensitive: list[str]) -> Outcome[StepsResult]:
+    def run(self, steps: Sequence[Step]) -> Outcome[StepsResult]:
         engine, outcome, result, cut_network = self.engine, self.outcome, self.result, False
         for number, step in enumerate(steps, 1):
             cut_network |= step.cut_network  # Also if this step is skipped, as the later ones count on it.
@@ -79,11 +82,11 @@ class _StepsRun:
                 ran.warnings.append(" ".join([f"{heading}, which is allowed.", *ran.problems]))
                 ran.problems = []
             elif ran.failed:
-                output = quote_output(ran.value.stdout, ran.value.stderr, _LINES_SHOWN, sensitive)
+                output = quote_output(ran.value.stdout, ran.value.stderr, _LINES_SHOWN, self.sensitive)
                 ran.problems = [" ".join([f"{heading}.", *ran.problems]), *output]
                 result.culprit = result.culprit or ran.value
             outcome.include(ran)
-            if ran.cancelled or ran.sandbox_removed or ran.remaining or ran.engine_silent:
+            if ran.cancelled or ran.sandbox_removed or ran.remaining or ran.engine_silent or self.is_cut_in_doubt:
                 return outcome
             if ran.failed and engine.deadline.passed():
                 break
@@ -98,17 +101,19 @@ class _StepsRun:
             cuts_egress = cut_network and result.containers.with_roles(keys, proxy.ROLES)
             if result.stopped or cuts_egress:  # Either would wipe out what there is to see.
                 self._look_at_helpers(engine)
+            self.is_cut_in_doubt = cut_network
             if cuts_egress:
                 cut = cut_egress(engine, keys, result.containers)
                 outcome.include(cut)
                 result.containers = cut.value
             if result.stopped and not outcome.has_errors:
                 result.containers = result.containers.as_running(keys)
-                outcome.include(lifecycle.restart(engine, keys, result.containers))
+                outcome.include(lifecycle.restart(engine, keys, result.containers, engine.deadline.left()))
             if outcome.has_errors:
                 return outcome
             if cut_network:
                 lifecycle.cut_network(engine, result.containers.main)
+            self.is_cut_in_doubt = False
             command = command._replace(timeout=min(command.timeout, engine.deadline.left()))
             return run_command(engine, keys, result.containers, command)
         if outcome.cancelled:
@@ -118,7 +123,7 @@ class _StepsRun:
     def _look_at_helpers(self, engine: Engine) -> None:
         result = self.result
         result.dead_helpers.update(
-            dead_helpers(engine, self.keys, result.containers.helpers, after_stop=result.stopped)
+            dead_helpers(engine, self.keys, result.containers.helpers, self.sensitive, after_stop=result.stopped)
         )
         if result.containers.with_roles(self.keys, [proxy.PROXY]):
             read = read_egress(engine, self.keys, result.containers)
@@ -127,8 +132,10 @@ class _StepsRun:
 
 
 def _is_own_failure(engine: Engine, containers: SandboxContainers, ran: Outcome[ExecResult]) -> bool:
-    """Its exit code or its own deadline. Not the engine, the job's deadline, or a stop of the sandbox from outside."""
+    """Its exit code or its own deadline. Not the engine, the log, the job's deadline, or a stop from outside."""
     if not (ran.value.rc and ran.verified) or ran.failures or ran.remaining or ran.cancelled or ran.sandbox_removed:
+        return False
+    if any(map(is_log_problem, ran.problems)):
         return False
     if ran.value.timed_out:
         return not engine.deadline.passed()
