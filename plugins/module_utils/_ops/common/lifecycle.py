@@ -78,7 +78,7 @@ def restart(
             _require_limits(engine.cleanup_phase(), after)
         start_helpers(engine.cleanup_phase(), keys, helpers)
         if not engine.cancellation.reason:
-            await_helpers(engine.next_phase(patience), keys, main, helpers)
+            await_helpers(engine.next_phase(ready_within), keys, main, helpers)
     if outcome.failed:
         outcome.include(stop(engine, before.to_stop()))
     return outcome
