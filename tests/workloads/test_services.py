@@ -29,7 +29,8 @@ def test_postgresql_and_redis_need_only_a_name_an_image_and_their_env(lab, datab
     database["services"].append({"name": "cache", "image": redis})
     steps = sql("select 6 * 7"), "redis-cli -h cache save", "grep -h '^Uid' /proc/[0-9]*/status | cut -f2 | sort -u"
     result = lab.ok("run", **lab.job(*steps, **database))
-    assert [step["stdout"] for step in result["steps"]] == ["42", "OK", "1000\n65533\n999"]
+    uids = "1000\n65532\n65533" if lab.engine.podman else "1000\n65533\n999"  # Podman does not tell a file's owner.
+    assert [step["stdout"] for step in result["steps"]] == ["42", "OK", uids]
     assert (result["warnings"], lab.left()) == ([], [])
 
 
@@ -66,8 +67,12 @@ def test_the_lease_ends_services_and_the_proxy_with_the_daemon_frozen(lab, outsi
 def test_a_service_is_reached_before_a_cut_after_it_and_after_a_restart(lab, outside, web, network):
     get = "wget -Y off -qO- web/starts"
     hangs = {"shell": "sleep 99", "timeout": 0.5, "allow_failure": True}
-    result = lab.ok("run", **lab.job(get, {"shell": get, "network": "none"}, hangs, get, services=[web], **network))
-    assert [step["stdout"] for step in result["steps"]] == ["65532", "65532", "", "65532\n65532"]
+    job = lab.job(get, {"shell": get, "network": "none"}, hangs, get, services=[web], **network)
+    if lab.engine.podman and "network" in network:
+        result, restarted = lab.fails("run", "Step 4 of 4", "loopback is down", **job), ""
+    else:
+        result, restarted = lab.ok("run", **job), "65532\n65532"
+    assert [step["stdout"] for step in result["steps"]] == ["65532", "65532", "", restarted]
     assert (result["dead_services"], lab.left()) == ([], [])
 
 

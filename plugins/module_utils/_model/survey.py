@@ -25,6 +25,7 @@ while :; do
   sleep 0.02 2>/dev/null || {{ sleep 1; tries=50; }}
 done
 echo "ports$ports"
+read -r flags 2>/dev/null </sys/class/net/lo/flags && [ $((flags & 1)) = 0 ] && echo "loopback down"
 for file in /proc/[0-9]*/status; do while read -r name value x; do
   case $name in State:) state=$value;; Uid:) echo "process $value $state"; break;; esac
 done 2>/dev/null <$file; done 2>/dev/null
@@ -35,6 +36,7 @@ echo end
 class Survey(NamedTuple):
     ports: set[int]  # The TCP ports that listen.
     uids: set[int]  # Of the live processes.
+    loopback_down: bool
 
     def listens(self, groups: Iterable[Iterable[int]]) -> bool:
         return all(self.ports.intersection(group) for group in groups)
@@ -48,4 +50,5 @@ def read_survey(output: str) -> Survey | None:
     return Survey(
         {int(port) for line in lines if line[:1] == ["ports"] for port in line[1:]},
         {int(line[1]) for line in lines if len(line) == 3 and line[0] == "process" and line[2] != "Z"},
+        ["loopback", "down"] in lines,
     )

@@ -21,6 +21,10 @@ from .kernel import survey
 
 LONGEST_WAIT = 3600  # The most that ready_timeout may be.
 _LINES_SHOWN = 15
+_NO_LOOPBACK = (
+    "The sandbox's loopback is down, so its services cannot be reached. Podman leaves it so when it restarts a "
+    "sandbox whose bridge network was cut. Use allow in place of network: bridge, or make the sandbox anew."
+)
 
 
 def start_helpers(engine: Engine, keys: LabelKeys, helpers: list[Container]) -> None:
@@ -57,6 +61,8 @@ def await_helpers(engine: Engine, keys: LabelKeys, main: Container, helpers: lis
             if not waiting.deadline.passed() or engine.deadline.passed():
                 raise
             passed = [False] * len(pending)
+        if seen and seen.loopback_down:
+            raise PreconditionFailed(_NO_LOOPBACK)
         _require_alive(engine, keys, helpers)
         for (helper, ready), has_passed in zip(list(pending.values()), passed):
             if has_passed and (not seen or seen.listens(ready.ports)):
