@@ -30,6 +30,10 @@ WAITS = {"api_timeout": 3, "timeout": 8}  # For the faults that only a deadline 
 HUNG = 50  # Well over what those deadlines add up to, and under the default api_timeout.
 
 
+_VARYING = re.compile(r"[0-9a-f]{64}|[0-9]{20}-[0-9a-f]{8}|[0-9a-f]{24}|[_-][0-9a-f]{8}(?=\b|_)")
+_HEALTHY_CALLS = {}  # By scenario. Each worker records them once.
+
+
 class CallLog:
     """Each call as (its shape, how many of that shape came before), which is the same in every run."""
 
@@ -39,9 +43,7 @@ class CallLog:
         self._seen = Counter()
 
     def note(self, exchange):
-        shape = re.sub(
-            r"[0-9a-f]{64}|_[0-9a-f]{8}(?=\b|_)|[0-9]{20}-[0-9a-f]{8}", "ID", exchange.call.partition("?")[0]
-        )
+        shape = _VARYING.sub("ID", exchange.call.partition("?")[0].replace(self._lab.prefix, "PREFIX"))
         call = shape, self._seen[shape]
         self._seen[shape] += 1
         self.calls.append(call)
@@ -53,7 +55,9 @@ class CallLog:
 
     def _keeper_is_settled(self, container):
         with suppress(docker.errors.APIError):
-            return self._lab.state(container) != "running" or b"ready" in self._lab.client.logs(container)
+            seen = self._lab.client.inspect_container(container)
+            is_helper = seen["Config"]["Labels"].get(f"{self._lab.prefix}.role")
+            return is_helper or not seen["State"]["Running"] or b"ready" in self._lab.client.logs(container)
         return True
 
 
@@ -88,9 +92,12 @@ class Faults(Campaign):
 
     def attack_calls(self, fault, sample=slice(None)):
         """Returns the number of runs with a fault. `sample` picks from the healthy run's calls."""
-        calls, result = self._run()
-        assert result["failed"] != self.scenario.succeeds, result["msg"]
-        calls = calls[sample] or calls[-1:]
+        kind = type(self.scenario)
+        if kind not in _HEALTHY_CALLS:
+            calls, result = self._run()
+            assert result["failed"] != self.scenario.succeeds, result["msg"]
+            _HEALTHY_CALLS[kind] = calls
+        calls = _HEALTHY_CALLS[kind][sample] or _HEALTHY_CALLS[kind][-1:]
         for call in calls:
             # On a busy machine an earlier call may miss its short deadline. That run is checked, but does not count.
             assert any(call in self._run(call, fault)[0] for _ in range(4)), f"{fault} at {call} was never reached"

@@ -224,7 +224,7 @@ class CiJob(Run):
     """Every call that scripts, a grace, a clean-up step, a pattern and a cache add."""
 
     def prepare(self):
-        shutil.rmtree(self.place)
+        shutil.rmtree(self.place, ignore_errors=True)
         cache = [{"key": "k", "paths": ["c"], "save": True}]
         steps = [
             {

@@ -21,8 +21,8 @@ def campaign(lab, tmp_path, sockets, request):
     return lambda scenario: Faults(scenario(lab, tmp_path, request), sockets / "proxy.sock")
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS[::-1], ids=lambda scenario: scenario.__name__)
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_the_promises_hold_under_a_fault_at_any_call(campaign, scenario, fault, record_property, monkeypatch, request):
     if fault in ("hang", "drip"):
         monkeypatch.setattr(job, "CLOSING_SECONDS", WAITS["timeout"])
@@ -51,5 +51,6 @@ def only_a_first_listing():
 )
 def test_the_campaign_goes_red_when_a_safeguard_is_taken_out(campaign, monkeypatch, sabotage, scenario, finding):
     monkeypatch.setattr(*sabotage)
+    monkeypatch.setattr("tests.campaign.campaign._HEALTHY_CALLS", {})  # The sabotage changes them.
     with pytest.raises(AssertionError, match=finding):
         campaign(scenario).attack_calls("did nothing")
