@@ -29,8 +29,8 @@ script:
     - That shell is bash if the image has it, and otherwise C(/bin/sh). If that has no C(pipefail), a script with a pipe
       exits with 2 before it begins. Line ends may be CRLF.
     - Each entry of a list must be a whole command. It fails the script if it ends in a failure, and C(msg) names it.
-      A text, and an entry of several lines, follow the rules of C(set -e). That overlooks a failure before C(&&), so
-      a line with one gets a warning, unless it is the last or a condition.
+      Within a text or an entry, the rules of C(set -e) hold. They overlook a failure before C(&&), so one gets a
+      warning unless it comes last or is a condition. So does a list that C(exit 0) or C(exec) ends early.
   type: raw
 secrets:
   description:

@@ -58,6 +58,8 @@ def test_a_command_that_looks_like_a_script_gets_a_warning(lab, command, warns):
     [
         ("a && b\nc", True),
         (["a &&\n b\nc"], True),
+        ("for d in x y; do cd $d && b; done", True),
+        ("if a && b; then c && d; fi", False),
         (["a && b", "c"], False),
         ("c\na &&\n b\n", False),
         ("[ -f x ] && b\na && b || exit\necho '&&' # a && b\nc", False),
@@ -66,6 +68,18 @@ def test_a_command_that_looks_like_a_script_gets_a_warning(lab, command, warns):
 def test_a_failure_that_the_shell_would_overlook_gets_a_warning(fake_lab, script, warns):
     warnings = fake_lab.ok("exec", name="box", script=script, check_mode=True)["warnings"]
     assert any("a && b" in each for each in warnings) == warns
+
+
+def test_a_list_that_ends_early_and_a_script_for_another_program_get_a_warning(lab):
+    steps = [{"script": ["exec true", "false"]}, "#!/usr/bin/env python3\ntrue", "#!/bin/bash\ntrue"]
+    shebang, early = lab.ok("run", image=lab.image, steps=steps)["warnings"]
+    assert ("Step 2" in shebang and "#!" in shebang, "line 1 of 2" in early) == (True, True)
+
+
+def test_a_secret_is_masked_as_bash_quotes_it(lab, debian):
+    step = {"script": 'set -x; : "$PW"; export -p | grep PW=', "secrets": {"PW": "a'b$c-hidden"}}
+    (ran,) = lab.ok("run", **lab.job(step, image=debian))["steps"]
+    assert ("'********'" in ran["stderr"], ran["stdout"]) == (True, 'declare -x PW="********"')
 
 
 def test_plain_strings_and_nested_lists_are_steps(lab):
@@ -175,7 +189,9 @@ def test_a_short_env_value_stays_in_quoted_output(lab):
 REPORTER = "sh -c 'trap \"sleep 1; echo report | tee $0; exit\" TERM; while :; do sleep 0.1; done'"
 
 
-def test_a_grace_lets_every_process_write_its_report_and_ends_with_the_last(lab, tmp_path):
+@pytest.mark.parametrize("shell", ["image", "debian"])
+def test_a_grace_lets_every_process_write_its_report_and_ends_with_the_last(lab, tmp_path, request, shell):
+    lab.image = request.getfixturevalue(shell)
     script = [f"setsid {REPORTER} detached >/dev/null 2>&1 &", f"{REPORTER} child", "echo never"]
     job = lab.job({"script": script, "timeout": 3, "stop_grace": "5m"}, artifacts=["*"], dest=str(tmp_path))
     result = lab.fails("run", "timed out after 3 s", "line 2", **job)
@@ -210,6 +226,7 @@ def test_the_verified_stop_follows_any_grace(lab, proxy, stubborn, ending):
             {"cache": [{"key": "k", "paths": ["a"]}, {"key": "k", "paths": ["../x"]}]},
             "Entry 2 of cache: The path '../x'",
         ),
+        ({"cache": [{"key": "k", "paths": ["$HOME/.npm"]}]}, "a pattern or a variable"),
         ({"cache": [{"key": "k", "paths": ["~"]}]}, "not a directory below"),
         *(({"writable": [path]}, "lease keeper") for path in ("/", "/usr", "/etc/x", "/usr/local", "/usr/local/lib/")),
         *(({"writable": [path]}, "lease keeper") for path in ("/usr/share", "/usr/share/zoneinfo")),

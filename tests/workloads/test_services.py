@@ -100,7 +100,7 @@ def test_other_settings_are_named_without_their_values(lab, web):
         ({"command": ["sh", "-c", "echo bad $P; exit 3"], "ready": "false"}, "exited with code 3.\n  db| bad ********"),
         (
             {"command": "sh -c 'echo slow; sleep 99'", "ready": "sleep 99", "ready_timeout": 2},
-            "not ready in 2 s.\n  db| slow",
+            "not ready in 2 s: its ready command did not succeed.\n  db| slow",
         ),
     ],
     ids=["exits", "hangs"],

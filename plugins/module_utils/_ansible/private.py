@@ -29,7 +29,7 @@ def refusals(params: Params, spec: Spec, where: str = "") -> Iterator[str]:
             if spec.keys() & PRIVATE and not may_be_named(key, value):
                 yield (
                     f"An unsupported option{where} has no value, or a name that is not one word. "
-                    "Put a space after each colon, and quote a value that has a comma."
+                    "Put a space after each colon, and quote a value that has a comma or a colon of its own."
                 )
         elif value is None:
             continue

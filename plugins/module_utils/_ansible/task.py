@@ -77,7 +77,7 @@ def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T, ex
         other_host = task.engine.endpoint.other_host
         outcome = operate(task)
     result = as_result(outcome)
-    result.update({key: module.shown(result[key]) for key in ("egress", "refused") if key in result})
+    result.update({key: module.shown(result[key]) for key in ("cache", "egress", "refused") if key in result})
     if outcome.diff and module._diff:
         result["diff"] = valid_utf8(outcome.diff)
     for warning in outcome.warnings:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 MOST_LINES = 1000
 _LAUNCHER = 'command -v bash >/dev/null && exec bash -c "$1"; exec /bin/sh -c "$1"'
 _NO_PIPEFAIL = 'echo "The script has a pipe, whose failure only bash or an sh with pipefail can tell." >&2; exit 2'
-_CONDITION = re.compile(r"^\s*(?:(?:if|elif|while|until|test|!|\[\[?)\s|\(\()|\|\|")
+_CONDITION = re.compile(r"^\s*(?:(?:do|then|else)\s+)?(?:(?:if|elif|while|until|test|!|\[\[?)\s|\(\()|\|\|")
 _SEPARATOR = b"\x1e"
 
 
@@ -33,12 +33,17 @@ class Script:
         )
         return ["/bin/sh", "-c", _LAUNCHER, "sh", prelude + (self._marked_lines() if self.lines else self._text)]
 
+    def has_foreign_shebang(self) -> bool:
+        return bool(re.match(r"#!(?!.*\b(ba|da|a)?sh\b)", self._text))
+
     def overlooks_a_failure(self) -> bool:
-        """Whether `a && b` stands before the last line of a text or an entry, other than as a condition."""
+        """Whether more follows `a && b` in a text or an entry, and that is no condition."""
         for text in self.lines or [self._text]:
             bare = re.sub(r"(?:^|(?<=\s))#.*", "", unquoted(text))
-            lines = re.sub(r"(&&|\|)\s*\n", r"\1 ", bare).strip().splitlines()
-            if any("&&" in line and not _CONDITION.search(line) for line in lines[:-1]):
+            commands = [each for each in re.split(r"[;\n]", re.sub(r"(&&|\|)\s*\n", r"\1 ", bare)) if each.strip()]
+            while commands and commands[-1].strip() in ("fi", "esac", "}", ")"):  # These pass the failure on.
+                commands.pop()
+            if any("&&" in each and not _CONDITION.search(each) for each in commands[:-1]):
                 return True
         return False
 

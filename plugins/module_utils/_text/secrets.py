@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from .masking import MASK, SHORTEST_MASKED
@@ -18,6 +19,7 @@ class Secrets:
 
     def __init__(self, values: Iterable[str]) -> None:
         wholes = {value.strip().encode(errors="replace") for value in values} - {b""}
+        wholes |= {spelling for whole in wholes for spelling in _as_bash_quotes(whole)}
         lines = {line.strip() for whole in wholes for line in whole.splitlines()}
         self._patterns = wholes | {line for line in lines if len(line) >= SHORTEST_MASKED}
         # A search for each of many patterns is slow. But wherever a long one lies, it covers one of every `stride`
@@ -66,6 +68,11 @@ class Secrets:
                 start = data.find(pattern[0], start + 1, earliest)
             earliest = earliest if start < 0 else start
         return earliest
+
+
+def _as_bash_quotes(value: bytes) -> tuple[bytes, bytes]:
+    """As `set -x` and `export -p` print it."""
+    return value.replace(b"'", rb"'\''"), re.sub(rb'[$`"\\]', rb"\\\g<0>", value)
 
 
 def _words(data: bytes) -> memoryview:

@@ -72,5 +72,7 @@ def _path(given: object) -> str:
     path = absolute(scalars.require_nonempty("A path", given))
     if not any(is_under(path, top) and path != top for top in (REPO, HOME)):
         raise BadInput(f"The path {quoted(given)} is not a directory below {REPO} or ~.")
+    if "*" in path or "/$" in path:
+        raise BadInput(f"The path {quoted(given)} has a pattern or a variable. Name the directory, as in ~/.npm.")
     scalars.utf8("A path", path)
     return path

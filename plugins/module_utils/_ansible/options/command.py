@@ -96,8 +96,10 @@ def _argv(params: Params, script: Script | None, warn: Warn) -> list[str]:
     (option,) = given
     if script:
         argv = script.argv()
+        if script.has_foreign_shebang():
+            warn("A script is run by a shell, whatever its #! line says. Use argv, with the text as stdin.")
         if script.overlooks_a_failure():
-            warn("A shell goes on to the script's next line when a fails in 'a && b'. Give a and b a line each.")
+            warn("A shell goes on with the script when a fails in 'a && b'. Give a and b a line each.")
     elif option == "argv":
         argv = [_word(number, each, warn) for number, each in enumerate(params[option], 1)]
     elif isinstance(params[option], list):

@@ -68,7 +68,8 @@ def await_helpers(engine: Engine, keys: LabelKeys, main: Container, helpers: lis
             if has_passed and (not seen or seen.listens(ready.ports)):
                 del pending[helper.id]
             elif began.overdue_by() >= ready.timeout:
-                raise PreconditionFailed(_report(engine, keys, helper, f"was not ready in {ready.timeout:g} s"))
+                what = f"was not ready in {ready.timeout:g} s: {_awaited(ready)}"
+                raise PreconditionFailed(_report(engine, keys, helper, what))
         if pending and not ports:
             engine.pause(pause)
             pause = min(1.5 * pause, 1)
@@ -77,6 +78,12 @@ def await_helpers(engine: Engine, keys: LabelKeys, main: Container, helpers: lis
         if is_ours and seen and int(helper.user.partition(":")[0]) not in seen.uids:
             words = "the engine said that it shares the sandbox's processes, but the lease would not end it"
             raise VerificationFailed("start-container", helper.name, 204, words)
+
+
+def _awaited(ready: Readiness) -> str:
+    if ready.argv:
+        return "its ready command did not succeed"
+    return f"nothing listens on port {' or '.join(str(port) for group in ready.ports for port in group)}"
 
 
 def _require_alive(engine: Engine, keys: LabelKeys, helpers: list[Container]) -> None:

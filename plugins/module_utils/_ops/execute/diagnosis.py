@@ -56,6 +56,12 @@ def failed_line(command: Command, number: int) -> list[str]:
     return [f"It was at line {number} of the script: {one_line(line)}"]
 
 
+def skipped_lines(command: Command, number: int) -> list[str]:
+    """For a script that has succeeded."""
+    count = len(command.script.lines) if command.script else 0
+    return [f"The script ended at line {number} of {count}, so the rest did not run."] if 0 < number < count else []
+
+
 def root_hint(user: str | None, owner: str | None, stderr: str) -> list[str]:
     def is_root(given: str | None) -> bool:
         return (given or "").partition(":")[0] in ("root", "0")

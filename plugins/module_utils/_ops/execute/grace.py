@@ -12,7 +12,7 @@ from ..._model.resources import Resource
 
 # It reaches every process of the user, also one that has detached, and ends when the last of them has.
 _TERMINATE = """
-kill -s TERM -1; echo signalled
+kill -TERM -1 || exit; echo signalled
 while :; do
   alive=
   for pid in /proc/[0-9]*; do pid=${pid#/proc/}; [ "$pid" != $$ ] && kill -0 "$pid" 2>/dev/null && alive=1; done

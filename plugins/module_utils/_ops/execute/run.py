@@ -34,7 +34,7 @@ from ..common import lifecycle
 from ..common.inventory import is_removed, noticing_removal, predict_use, require_containers
 from ..common.users import account, user_name
 from ..common.watchdog import watchdog
-from .diagnosis import failed_line, is_wrong_command, quote_output, root_hint, why_it_exited
+from .diagnosis import failed_line, is_wrong_command, quote_output, root_hint, skipped_lines, why_it_exited
 from .grace import Grace
 from .output import CommandOutput
 
@@ -175,6 +175,8 @@ class _CommandRun:
                 self._note_exit(state)
         if self.output.lines and outcome.value.rc:
             outcome.problems += failed_line(command, self.output.lines.number)
+        elif self.output.lines and outcome.value.rc == 0:
+            outcome.warnings += skipped_lines(command, self.output.lines.number)
         outcome.warnings += grace.warnings
         if self.output.log:
             problems, warnings = self.output.log.close()

@@ -84,6 +84,8 @@ class _StepsRun:
             elif ran.failed:
                 output = quote_output(ran.value.stdout, ran.value.stderr, _LINES_SHOWN, self.sensitive)
                 ran.problems = [" ".join([f"{heading}.", *ran.problems]), *output]
+                if cut_network and str(proxy.PORT) in "".join(output):
+                    ran.problems.append(f"Port {proxy.PORT} was the proxy's, which network: none has taken away.")
                 result.culprit = result.culprit or ran.value
             outcome.include(ran)
             if ran.cancelled or ran.sandbox_removed or ran.remaining or ran.engine_silent or self.is_cut_in_doubt:
