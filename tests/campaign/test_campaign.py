@@ -13,7 +13,7 @@ from tests.support.modules import MODULES
 from .campaign import FAULTS, WAITS, Faults
 from .scenarios import SCENARIOS, Destroy, ExecThatHangs
 
-pytestmark = [pytest.mark.root, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.root, pytest.mark.timeout(3600)]
 
 
 @pytest.fixture

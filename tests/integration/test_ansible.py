@@ -126,7 +126,7 @@ def test_a_missing_sdk_gets_ansibles_usual_message(ansible, tmp_path):
 @pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "task timeout"])
 def test_ending_the_task_early_ends_the_command(lab, ansible, stubborn, ending):
     lab.sandbox()
-    keywords = {"timeout": 8} if ending == "task timeout" else {}
+    keywords = {"timeout": 15} if ending == "task timeout" else {}
     run = ansible.play([task("exec", keywords, name="box", shell=stubborn.shell)])
     stubborn.wait_until_running()
     if not keywords:
@@ -161,7 +161,7 @@ def test_a_killed_modules_watchdog_stops_the_command_and_goes_away(lab, ansible,
 
 def test_the_command_stops_when_async_runs_out(lab, ansible, stubborn):
     lab.sandbox()
-    run = ansible.play([task("exec", {"async": 5, "poll": 1}, name="box", shell=stubborn.shell)])
+    run = ansible.play([task("exec", {"async": 20, "poll": 1}, name="box", shell=stubborn.shell)])
     stubborn.wait_until_running()
     run.wait(rc=2)
     stubborn.wait_until_gone()

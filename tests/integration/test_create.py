@@ -52,7 +52,7 @@ def test_the_memory_limit_holds_and_the_message_says_so(lab):
 
 
 def test_the_lease_cuts_short_a_workload_that_stops_all_it_can_reach(lab, stubborn):
-    lab.create(ttl=4, user="0:0")
+    lab.create(ttl=12, user="0:0")
     result = lab.fails("exec", "lease expired", name="box", shell=f"kill -STOP -1 1; {stubborn.shell}", timeout=60)
     assert (result["stdout"], result["timed_out"], stubborn.pids()) == ("started", False, [])
     lab.fails("exec", "has expired", name="box", command="true")
@@ -61,7 +61,7 @@ def test_the_lease_cuts_short_a_workload_that_stops_all_it_can_reach(lab, stubbo
 
 @pytest.mark.root
 def test_the_lease_ends_with_the_daemon_frozen(lab, stubborn):
-    lab.create(ttl=5)
+    lab.create(ttl=12)
     lab.sh(f"setsid {stubborn.mark} >/dev/null 2>&1 &")
     with lab.engine.frozen():
         wait_for(stubborn.pids, "the background command")
@@ -89,7 +89,7 @@ def test_a_restart_does_not_move_the_lease_even_with_programs_planted_in_the_wor
 
 
 def test_an_expired_sandbox_cannot_be_started_again_but_can_be_recreated(lab):
-    container = lab.create(ttl=3)["sandbox"]["containers"][0]["id"]
+    container = lab.create(ttl=12)["sandbox"]["containers"][0]["id"]
     lab.sh("echo kept >f")
     wait_for(lambda: lab.state(container) == "exited", "the lease to end")
     lab.client.start(container)

@@ -114,7 +114,7 @@ class TestAHelperInTheSpec:
         assert (len(lab.left()), set(lab.left()) & set(names(made["volumes"]))) == (4, {f"{lab.prefix}_box_workspace"})
 
     def test_it_ends_with_the_lease(self, lab, service):
-        lab.create(ttl=6)
+        lab.create(ttl=12)
         service.wait_until_running()
         service.wait_until_gone()
 

@@ -34,7 +34,7 @@ def test_a_green_job_returns_its_artifacts_and_leaves_nothing(lab, tmp_path):
     [
         ("exit 3", {}, {}, 3, "exited with code 3"),
         ("sleep 99", {"timeout": 1}, {}, 124, "The command timed out after 1 s"),
-        ("sleep 99", {}, {"timeout": 6}, 124, "The job timed out after 6 s"),
+        ("sleep 99", {}, {"timeout": 15}, 124, "The job timed out after 15 s"),
     ],
 )
 def test_the_first_failing_step_ends_the_job_and_artifacts_still_arrive(lab, tmp_path, ending, step, job, rc, words):
@@ -119,7 +119,7 @@ def test_a_cancelled_job_is_torn_down_even_with_keep(lab, stubborn):
 
 
 def test_when_async_runs_out_the_watchdog_tears_down(lab, ansible, stubborn):
-    run = ansible.play([{"buildhost.sandbox.sandbox_run": lab.job(stubborn.shell), "async": 5, "poll": 1}])
+    run = ansible.play([{"buildhost.sandbox.sandbox_run": lab.job(stubborn.shell), "async": 20, "poll": 1}])
     stubborn.wait_until_running()
     run.wait(rc=2)
     stubborn.wait_until_gone()

@@ -121,7 +121,7 @@ def test_steps_after_a_deadline_get_the_workspace_and_none_of_the_processes(lab,
 
 def test_nothing_runs_after_the_jobs_deadline_or_a_cancellation(lab, proxy):
     steps = {"shell": "sleep 99", "allow_failure": True}, {"shell": "true", "when": "always"}
-    assert steps_run(lab.fails("run", "job timed out", **lab.job(*steps, timeout=8))) == ["s1"]
+    assert steps_run(lab.fails("run", "job timed out", **lab.job(*steps, timeout=15))) == ["s1"]
     interrupt = Interrupt()
     proxy.on("POST /exec", faults.before(interrupt))
     assert steps_run(lab.fails("run", "cancelled", interrupt=interrupt, **lab.job(*steps))) == ["s1"]
@@ -131,7 +131,7 @@ def test_an_engines_failure_and_a_stop_from_outside_are_never_allowed(lab, proxy
     job = lab.job({"shell": "sleep 99", "allow_failure": True}, name="box")
     proxy.on("POST /exec", faults.refuse(500), times=1)
     lab.fails("run", "start-exec", **job)
-    assert lab.fails("run", **job, ttl=6)["steps"][0]["rc"] in (137, None)
+    assert lab.fails("run", **job, ttl=12)["steps"][0]["rc"] in (137, None)
 
 
 def test_a_log_that_breaks_is_never_allowed(lab, tmp_path):

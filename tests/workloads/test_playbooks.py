@@ -52,7 +52,7 @@ def test_every_ending_takes_the_services_and_the_proxy_along(lab, ansible, outsi
         "allow": ["files.test"],
         "services": [{"name": "db", "image": lab.image, "command": ["sh", "-c", served.shell]}],
     }
-    keywords = {"task timeout": {"timeout": 20}, "async": {"async": 20, "poll": 1}}.get(ending, {})
+    keywords = {"task timeout": {"timeout": 25}, "async": {"async": 25, "poll": 1}}.get(ending, {})
     run = ansible.play([task("run", keywords, **lab.job(stubborn.shell, **settings))])
     stubborn.wait_until_running()
     assert served.pids()

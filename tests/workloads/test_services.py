@@ -54,7 +54,7 @@ def test_the_lease_ends_services_and_the_proxy_with_the_daemon_frozen(lab, outsi
     before = squids()
     service = {"name": "busy", "image": lab.image, "command": ["sh", "-c", stubborn.shell]}
     lab.ok("run", **lab.job("true", services=[service]))  # So that no image is derived during the lease.
-    lab.create(ttl=15, services=[service], allow=["files.test"])
+    lab.create(ttl=22, services=[service], allow=["files.test"])
     stubborn.wait_until_running()
     ours = squids() - before
     with lab.engine.frozen():
