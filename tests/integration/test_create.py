@@ -328,3 +328,8 @@ def test_a_container_that_vanishes_while_info_reads_it_is_simply_gone(lab, proxy
         r"GET /containers/\w+/json", faults.before(lambda: lab.client.remove_container(container, v=True)), times=1
     )
     assert lab.ok("info")["sandboxes"] == []
+
+
+def test_a_log_that_cannot_be_read_at_first_is_asked_for_again(lab, proxy):
+    proxy.on("GET .*/logs", faults.refuse(500, "not a valid container log line"), times=1)
+    assert lab.create()["sandbox"]["state"] == "running"

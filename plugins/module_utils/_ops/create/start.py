@@ -4,6 +4,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from ..._engine.engine import Engine
 from ..._files.pack import directories
 from ..._model.errors import PreconditionFailed, Refused, VerificationFailed
@@ -18,6 +20,7 @@ from ..common.kernel import ask_kernel
 from ..common.users import account
 
 _FIRST_POLL = 0.01
+_LOG_LAG = 0.3  # A container's last words can reach its log after its exit is known.
 
 
 def start_main(engine: Engine, container: Container, spec: SandboxSpec) -> KernelReport:
@@ -66,6 +69,7 @@ def _await_keeper(engine: Engine, container: Container, image: str) -> tuple[Con
             words = "the engine said that it was started, but it was not"
             raise VerificationFailed("start-container", container.name, 204, words)
         if not now.alive:
+            engine.pause(_LOG_LAG)
             words = one_line(without_report(_keeper_output(engine, container)).replace(READY, ""))
             raise PreconditionFailed(
                 f"The sandbox's container exited at once, with code {now.exit_code}{words and ': ' + words}. "
@@ -78,6 +82,10 @@ def _await_keeper(engine: Engine, container: Container, image: str) -> tuple[Con
 
 
 def _keeper_output(engine: Engine, container: Container) -> str:
+    for _ in range(2):  # Podman 4 can fail to read the end of a log while it grows.
+        with suppress(Refused):
+            return engine.logs(container.resource)
+        engine.pause(_LOG_LAG)
     try:
         return engine.logs(container.resource)
     except Refused:
