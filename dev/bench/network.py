@@ -66,7 +66,7 @@ def postgres(rig: Rig) -> None:
 
     def peer() -> Timing:
         net, db, build = (lab.full(name) for name in ("net", "db", "build"))
-        health = {"test": ["CMD", "pg_isready", "-h", "127.0.0.1"], "interval": "0.2s", "retries": 600}
+        health = {"test": ["CMD", "pg_isready", "-h", "127.0.0.1"], "interval": "200ms", "retries": 600}
         listing = {"containers": True, "containers_all": True, "networks": True, "volumes": True}
         gone = {"state": "absent", "force_kill": True, "keep_volumes": False}
         timing = rig.play(
