@@ -16,6 +16,7 @@ ACTION, QUICK_START = "action/sandbox.py", "module_utils/_ansible/quick_start.py
 
 # The process that a trick speeds up, its file under plugins/, and a last line for that file that takes it out.
 TRICKS = {
+    "compiling each file once": ("module", QUICK_START, "sys.path_hooks.remove(_CompileOnce)"),
     "no collection during imports": ("module", QUICK_START, "imports_done = gc.enable; gc.enable()"),
     "no collection during packing": ("worker", ACTION, "del ActionModule._configure_module"),
 }

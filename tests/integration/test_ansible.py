@@ -18,6 +18,7 @@ REPORT = {"changed", "failures", "failure_count", "remaining", "verified"}
 
 GC_SPY = """
 import gc, sys
+compiled = set()
 def note(event, args):
     what = None
     if event == "open" and "_engine/runner.py" in str(args[0]):  # The path may be bytes.
@@ -28,6 +29,9 @@ def note(event, args):
         what = f"import {{gc.isenabled()}}"
     elif event == "socket.connect" and str(args[1]).endswith(".sock"):
         what = f"connect {{gc.isenabled()}}"
+    elif event == "compile" and ".zip/" in str(args[1]) and str(args[1]).endswith("_engine/runner.py"):
+        what = "compile twice" if args[1] in compiled else "compile once"
+        compiled.add(args[1])
     if what:
         with open({log!r}, "a") as file:
             print(what, file=file)
@@ -68,8 +72,8 @@ def test_garbage_collection_pauses_only_while_the_module_is_packed_and_imported(
     lab.sandbox()
     ansible.play([task("exec", name="box", command="true")], PYTHONPATH=tmp_path).wait(rc=0)
     seen = set((tmp_path / "log").read_text().splitlines())
-    assert {"pack False", "launch True", "import False", "connect True"} <= seen
-    assert not {"launch False", "connect False"} & seen
+    assert {"pack False", "launch True", "import False", "connect True", "compile once"} <= seen
+    assert not {"launch False", "connect False", "compile twice"} & seen
 
 
 def test_a_leftover_fails_the_play(lab, ansible):

@@ -5,7 +5,15 @@
 from __future__ import annotations
 
 import gc
+import sys
 from zipimport import zipimporter
+
+
+class _CompileOnce(zipimporter):
+    def get_filename(self, fullname: str) -> str:
+        """zipimporter compiles a whole file only to tell its name. Ansible's payload holds nothing but source."""
+        stem = f"{self.archive}/{self.prefix}{fullname.rpartition('.')[2]}"
+        return f"{stem}/__init__.py" if self.is_package(fullname) else f"{stem}.py"
 
 
 def imports_done() -> None:
@@ -15,3 +23,5 @@ def imports_done() -> None:
 
 if __spec__ and isinstance(__spec__.loader, zipimporter):
     gc.disable()
+    sys.path_hooks.insert(0, _CompileOnce)
+    sys.path_importer_cache.pop(__file__.rpartition("/")[0], None)
