@@ -333,3 +333,10 @@ def test_a_container_that_vanishes_while_info_reads_it_is_simply_gone(lab, proxy
 def test_a_log_that_cannot_be_read_at_first_is_asked_for_again(lab, proxy):
     proxy.on("GET .*/logs", faults.refuse(500, "not a valid container log line"), times=1)
     assert lab.create()["sandbox"]["state"] == "running"
+
+
+def test_the_keepers_last_words_are_waited_for(lab, proxy, make_image):
+    exited = partial(lab.client.wait, f"{lab.prefix}_box")
+    late = proxy.on("GET .*/logs", faults.before(exited, faults.answer(200)), times=3)
+    lab.fails("create", "exited at once", "No such file", name="box", image=make_image(without=["sh"]))
+    assert late.hits == 3

@@ -21,6 +21,7 @@ from ..common.users import account
 
 _FIRST_POLL = 0.01
 _LOG_LAG = 0.3  # A container's last words can reach its log after its exit is known.
+_LAST_WORDS_READS = 5
 
 
 def start_main(engine: Engine, container: Container, spec: SandboxSpec) -> KernelReport:
@@ -69,8 +70,7 @@ def _await_keeper(engine: Engine, container: Container, image: str) -> tuple[Con
             words = "the engine said that it was started, but it was not"
             raise VerificationFailed("start-container", container.name, 204, words)
         if not now.alive:
-            engine.pause(_LOG_LAG)
-            words = one_line(without_report(_keeper_output(engine, container)).replace(READY, ""))
+            words = _last_words(engine, container)
             raise PreconditionFailed(
                 f"The sandbox's container exited at once, with code {now.exit_code}{words and ': ' + words}. "
                 f"The image {image} needs /bin/sh, and date and sleep in /bin or /usr/bin."
@@ -79,6 +79,14 @@ def _await_keeper(engine: Engine, container: Container, image: str) -> tuple[Con
             return now, output
         engine.pause(wait)
         wait = min(2 * wait, 0.5)
+
+
+def _last_words(engine: Engine, container: Container) -> str:
+    for _ in range(_LAST_WORDS_READS):
+        engine.pause(_LOG_LAG)
+        if words := one_line(without_report(_keeper_output(engine, container)).replace(READY, "")):
+            return words
+    return ""
 
 
 def _keeper_output(engine: Engine, container: Container) -> str:
