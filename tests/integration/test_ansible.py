@@ -185,7 +185,7 @@ def test_a_second_signal_does_not_abort_the_stop(lab, proxy, ansible, stubborn, 
     assert stubborn.pids() == []
 
 
-@pytest.mark.parametrize(("call", "skip"), [("GET /version", 0), ("DELETE /containers", 0), (r"GET /volumes(\?|$)", 1)])
+@pytest.mark.parametrize(("call", "skip"), [("GET /_ping", 0), ("DELETE /containers", 0), (r"GET /volumes(\?|$)", 1)])
 def test_a_signal_interrupts_whichever_call_hangs(lab, proxy, ansible, call, skip):
     lab.sandbox()
     rule = proxy.on(call, faults.hang, skip=skip, times=1)
@@ -194,7 +194,7 @@ def test_a_signal_interrupts_whichever_call_hangs(lab, proxy, ansible, call, ski
     wait_for(lambda: rule.hits, "the call")
     os.kill(ansible.module_pid(), signal.SIGTERM)
     result = run.wait(rc=2).result
-    assert (result["cancelled"], result["verified"]) == (True, call != "GET /version")
+    assert (result["cancelled"], result["verified"]) == (True, call != "GET /_ping")
     if result["verified"]:
         assert names(result["remaining"]) == [lab.full(name) for name in lab.left()]
 

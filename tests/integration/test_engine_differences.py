@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.deadline import Cancellation
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.endpoint import Endpoint
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.engine import Engine
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.podman import DOCKER, PODMAN
 from tests.support.trees import contents, plant
 
 INTERFACES = "ls /sys/class/net | xargs"
@@ -162,3 +166,11 @@ def test_a_bridge_sandbox_with_no_subnet_left_names_the_engines_setting(lab):
     result = lab.run("create", name="box", image=lab.image, network="bridge")
     assert (result["failed"], lab.left()) == (True, before)
     assert "default-address-pools" in result["msg"]
+
+
+def test_a_ping_tells_the_kind_of_engine_and_its_api(lab, proxy):
+    endpoint = Endpoint(proxy.url)
+    Engine(endpoint, 60, 60, Cancellation()).connect()
+    assert proxy.calls == ["GET /_ping"]
+    assert endpoint.version == lab.client.version(api_version=False)["ApiVersion"]
+    assert endpoint.traits == (PODMAN if lab.engine.podman else DOCKER)

@@ -12,6 +12,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from .engines import Engine
 
+API_VERSION = "1.41"
+
 
 class Refusal(Exception):
     pass
@@ -36,7 +38,8 @@ class Fake(Engine):
 
     def handle(self, call, query, body):
         routes = {
-            "GET /version": lambda: {"ApiVersion": "1.41"},
+            "GET /_ping": lambda: "OK",
+            "GET /version": lambda: {"ApiVersion": API_VERSION},
             "GET /containers/json": lambda: _filtered(self.containers, query),
             "GET /volumes": lambda: {"Volumes": _filtered(self.volumes, query), "Warnings": None},
             "GET /images/json": list,
@@ -156,6 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
         except Refusal as refusal:
             status, reply = refusal.args[0], json.dumps({"message": refusal.args[1]}).encode()
         with suppress(OSError):
-            self.wfile.write(f"HTTP/1.0 {status} Fake\r\nContent-Length: {len(reply)}\r\n\r\n".encode() + reply)
+            head = f"HTTP/1.0 {status} Fake\r\nApi-Version: {API_VERSION}\r\nContent-Length: {len(reply)}\r\n\r\n"
+            self.wfile.write(head.encode() + reply)
 
     do_GET = do_POST = do_DELETE = _serve

@@ -10,7 +10,7 @@ from tests.support import proxy as faults
 
 @pytest.mark.parametrize("length", [400, 200_000])
 def test_the_cause_at_the_end_of_a_long_refusal_survives(lab, proxy, length):
-    proxy.on("GET /version", faults.refuse(500, f"failed to create {'/path' * (length // 5)}: no space left on device"))
+    proxy.on("GET /_ping", faults.refuse(500, f"failed to create {'/path' * (length // 5)}: no space left on device"))
     result = lab.fails("prune", "[500] failed to create /path", "...", "/path: no space left on device\n")
     assert len(result["failures"][0]["message"]) == 300
 
@@ -23,7 +23,7 @@ def test_the_cause_at_the_end_of_a_long_refusal_survives(lab, proxy, length):
     ],
 )
 def test_an_engine_out_of_subnets_gets_a_hint(lab, proxy, words, setting):
-    proxy.on("GET /version", faults.refuse(500, words))
+    proxy.on("GET /_ping", faults.refuse(500, words))
     lab.fails("prune", words, setting, "sandbox_prune")
 
 
@@ -37,3 +37,9 @@ def test_an_sdk_that_is_too_old_for_its_libraries_is_named(lab, monkeypatch, lib
             patch.setattr(docker.transport.unixconn.UnixHTTPConnection, "request", http.client.HTTPConnection.request)
         result = lab.fails("prune", f"docker {docker.__version__}, requests 2.", "Install docker>=7.1.0")
     assert "cannot reach" not in result["msg"]
+
+
+def test_a_server_that_is_no_engine_fails_the_first_call(lab, proxy):
+    proxy.on("GET /_ping", faults.answer(200, b"<html>"))
+    result = lab.fails("prune", "the engine's answer is unreadable", "api-version")
+    assert (result["verified"], proxy.calls) == (False, ["GET /_ping"])

@@ -56,9 +56,10 @@ class Call:
             if self._socket:
                 self._socket.shutdown(how)
 
-    def request(self, method: str, path: str, **options: Any) -> Any:
+    def request(self, method: str, path: str, *, versioned: bool = True, **options: Any) -> Any:
         """For the parameters and streams that the SDK's own methods do not offer."""
-        url = f"{self.client.base_url}/v{self.client.api_version}{path}"
+        prefix = f"/v{self.client.api_version}" if versioned else ""
+        url = f"{self.client.base_url}{prefix}{path}"
         return self.client.request(method, url, timeout=self.client.timeout, **options)
 
     def lost(self, error: BaseException | str) -> EngineError:

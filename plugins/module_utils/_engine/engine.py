@@ -31,8 +31,9 @@ class Engine(Runner):
         """Finds out that the engine is there, and which API it speaks. Only the first time is a call."""
 
         def ask(call: Call) -> tuple[str, podman.EngineTraits]:
-            reply = call.client.version(api_version=bool(self.endpoint.version))
-            return replies.identifier(reply["ApiVersion"]), podman.traits_of(reply)
+            # For /version, Podman asks the package manager about each of its programs, which can take seconds.
+            headers = call.request("GET", "/_ping", versioned=bool(self.endpoint.version)).headers
+            return replies.identifier(headers["Api-Version"]), podman.traits_of(headers)
 
         if not self.endpoint.connected:
             version, self.endpoint.traits = self._call("connect", self.endpoint.host, ask)

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._model.errors import Refused
@@ -46,8 +47,8 @@ PODMAN = EngineTraits(
 )
 
 
-def traits_of(version_reply: Any) -> EngineTraits:
-    return PODMAN if any("podman" in part["Name"].lower() for part in version_reply.get("Components") or []) else DOCKER
+def traits_of(ping_headers: Mapping[str, str]) -> EngineTraits:
+    return PODMAN if "Libpod-Api-Version" in ping_headers else DOCKER
 
 
 def is_name_conflict(error: Refused) -> bool:
