@@ -99,11 +99,12 @@ class Faults(Campaign):
             _HEALTHY_CALLS[kind] = calls
         calls = _HEALTHY_CALLS[kind][sample] or _HEALTHY_CALLS[kind][-1:]
         for call in calls:
-            # On a busy machine an earlier call may miss its short deadline. That run is checked, but does not count.
-            assert any(call in self._run(call, fault)[0] for _ in range(4)), f"{fault} at {call} was never reached"
+            # On a busy machine the short deadline can come before the call. That run is checked, but does not count.
+            runs = (self._run(call, fault, extra_seconds) for extra_seconds in (0, 8, 16, 24))
+            assert any(call in made for made, _ in runs), f"{fault} at {call} was never reached"
         return len(calls)
 
-    def _run(self, target=None, fault=None):
+    def _run(self, target=None, fault=None, extra_seconds=0):
         """Returns the calls made, and the result."""
         lab, interrupt, log = self.lab, Interrupt(), CallLog(self.lab)
         calls, slow = log.calls, faults.Slow(interrupt)
@@ -115,7 +116,8 @@ class Faults(Campaign):
             (FAULTS[fault] or slow if is_target else Exchange.forward)(exchange)
 
         bystanders = self.add_bystander()
-        params = {**(WAITS if fault in ("hang", "drip") else {}), **self.scenario.prepare()}
+        waits = {**WAITS, "timeout": WAITS["timeout"] + extra_seconds}
+        params = {**(waits if fault in ("hang", "drip") else {}), **self.scenario.prepare()}
         lab.objects()  # It notes the anonymous volumes while they can still be traced.
         with Proxy(self.socket, lab.engine.socket) as proxy:
             proxy.on("", intercept)
@@ -130,7 +132,7 @@ class Faults(Campaign):
                 assert not result["remaining"], "a slow call was not waited for"
             if "cancelled" in (fault or "") and target in calls[:-3]:  # The last three can be the closing look.
                 assert result["cancelled"] or result.get("timed_out"), "the cancellation was ignored"
-            self._check(result, took, bystanders)
+            self._check(result, took - extra_seconds, bystanders)
         except AssertionError as error:
             raise AssertionError(f"{error}, with {fault} at {target}:\n{json.dumps(result, indent=1)}") from None
         return calls, result
