@@ -138,6 +138,7 @@ class Docker(PrivateEngine):
         return shutil.which("runsc")
 
     def _command(self, **more):
+        hooked = {"path": self._hooked_runc("runc")}
         config = {
             "data-root": f"{self.directory}/data",
             "exec-root": "/run/docker",
@@ -148,14 +149,13 @@ class Docker(PrivateEngine):
             "hosts": [self.url],
             "shutdown-timeout": 1,
             "dns": [RESOLVER],
-            "runtimes": {"hooked": {"path": self._hooked_runc("runc")}},
+            "runtimes": {"hooked": hooked, "runsc-in-name-only": hooked},
             **more,
         }
         if not sh(*self._dockerd(), "--version").startswith("Docker version 20."):
             del config["deprecated-key-path"]
         if runsc := self._runsc():
             config["runtimes"]["runsc"] = {"path": runsc, "runtimeArgs": ["--network=none"]}
-            config["runtimes"]["runsc-in-name-only"] = config["runtimes"]["hooked"]
         (self.directory / "daemon.json").write_text(json.dumps(config))
         return [*self._dockerd(), "--config-file", self.directory / "daemon.json"], {}
 
