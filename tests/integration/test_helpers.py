@@ -1,5 +1,7 @@
 """A sandbox of several containers: one main container, and helpers that the label PREFIX.role tells from it."""
 
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -112,6 +114,16 @@ class TestAHelperInTheSpec:
         service.wait_until_running()
         lab.create(recreate=True, pids=99)
         assert (len(lab.left()), set(lab.left()) & set(names(made["volumes"]))) == (4, {f"{lab.prefix}_box_workspace"})
+
+    @pytest.mark.docker_only
+    def test_the_engine_handles_each_exit_once(self, lab, service):
+        """A second handling can come after the removal, and lists the container again until the engine restarts."""
+        began = time.time()
+        for _ in range(3):
+            lab.create()
+            lab.fails("exec", name="box", command="sleep 99", timeout=0.1)
+        events = lab.client.events(began, time.time() + 0.5, {"event": "die", "label": lab.prefix}, decode=True)
+        assert list(Counter(each["Actor"]["ID"] for each in events).values()) == [3, 3]
 
     def test_it_ends_with_the_lease(self, lab, service):
         lab.create(ttl=12)

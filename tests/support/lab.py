@@ -76,7 +76,7 @@ class Lab:
     def container(self, name, labels, *, volume=None, network="none", start=True, host=(), **config):
         binds = [f"{volume}:/work"] if volume else None
         host_config = self.client.create_host_config(binds=binds, network_mode=network, **{"init": True, **dict(host)})
-        config = {"image": self.image, "command": ["sleep", "900"], "stop_timeout": 0, **config}
+        config = {"image": self.image, "command": ["sleep", "900"], "stop_signal": "SIGKILL", **config}
         made = self.client.create_container(name=self.full(name), labels=labels, host_config=host_config, **config)
         if start:
             self.client.start(made)
@@ -90,7 +90,8 @@ class Lab:
 
     def objects(self):
         """{(kind, name): entry} of all that this lab has on the engine, by the engine's own listings."""
-        found = {("container", each["Names"][0][1:]): each for each in self.client.containers(all=True)}
+        containers = self.client.containers(all=True)
+        found = {("container", name[1:]): each for each in containers for name in (each["Names"] or [])[:1]}
         found.update({("volume", each["Name"]): each for each in self.client.volumes()["Volumes"] or []})
         found.update({("network", each["Name"]): each for each in self.client.networks()})
         mine = {key: each for key, each in found.items() if key[1].startswith(self.prefix)}

@@ -74,10 +74,7 @@ def helper_config(
     host = {"PidMode": main, "NetworkMode": "bridge" if helper.on_bridge else main}
     if helper.on_bridge or helper.shares_ipc_of:
         host["IpcMode"] = f"container:{earlier[helper.shares_ipc_of]}" if helper.shares_ipc_of else "shareable"
-    config = hardened_config(
-        helper, with_role(keys, labels, helper.role), _mounts(helper, keys, labels, volumes), **host
-    )
-    return {**config, "StopSignal": "SIGKILL"}  # So that any other exit code means that it ended by itself.
+    return hardened_config(helper, with_role(keys, labels, helper.role), _mounts(helper, keys, labels, volumes), **host)
 
 
 def handle_config(image_id: str, labels: dict[str, str], **host: object) -> Config:
@@ -111,7 +108,10 @@ def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequenc
         "Env": [f"{name}={value}" for name, value in spec.env.items()],
         "Labels": labels,
         "Healthcheck": {"Test": ["NONE"]},
-        "StopTimeout": 0,
+        "StopSignal": "SIGKILL",  # A stop is at once, and any other exit code means that it ended by itself.
+        # Docker waits this long for the exit of a container that it finds dead. With 0 it handles that exit twice,
+        # and the second time can put a removed container back in its listing.
+        "StopTimeout": 10,
         "HostConfig": {
             "ReadonlyRootfs": True,
             "CapDrop": ["ALL"],
