@@ -6,17 +6,22 @@
     group/buildhost.sandbox.sandbox:
       label_prefix: "{{ prefix }}"
   tasks:
-    - name: Run a whole build in one task
+    - name: Run a whole build in one task, and watch it
       buildhost.sandbox.sandbox_run:
         image: "{{ image }}"
         src: "{{ playbook_dir }}/demo_project"
+        files_on: controller
+        live: true
+        secrets: {TOKEN: not-for-the-screen}
         steps:
+          - name: compile
+            script: for part in parser linker runtime; do echo "compiling the $part with $TOKEN"; sleep 1; done
           - name: build
             command: sh build.sh
         artifacts: [out]
         dest: "{{ scratch }}/artifacts"
 
-    - name: Read its artifact on the host
+    - name: Read its artifact on the controller
       ansible.builtin.debug:
         msg: "{{ lookup('ansible.builtin.file', scratch ~ '/artifacts/out/result.txt') }}"
 

@@ -24,8 +24,8 @@ class CallbackModule(CallbackBase):
         keys = ("rc", "timed_out", "stopped", "files", "verified") if "verified" in result else ()
         facts = ", ".join(f"{key}: {str(result[key]).lower()}" for key in keys if key in result)
         lines = [result.get("msg", "")]
-        if facts or verdict != "ok":
-            lines += [textwrap.indent(each.get("stdout", ""), "| ") for each in result.get("steps", [result])]
+        if facts and verdict == "ok":  # A job's steps were shown live, and a failure quotes its output.
+            lines.append(textwrap.indent(result.get("stdout", ""), "| "))
         lines += [f"removed {each['kind']} {each['name']}" for each in result.get("removed", [])]
         self._display.display(f"  {verdict}" + (f" ({facts})" if facts else ""), color=color)
         if any(lines):

@@ -1,36 +1,57 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The action plugin of every module. The modules work without it, as they must when called by their short names."""
+"""The action plugin of every module. Only `live` and `files_on: controller` need it: short names skip it."""
 
 from __future__ import annotations
 
 import gc
-import multiprocessing
-import os
-import threading
 from typing import Any
 
+from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action.normal import ActionModule as NormalAction
+
+from ..module_utils._link.wire import OPTION
+from ..plugin_utils._files import ControllerFiles
+from ..plugin_utils._link import LinkClient
+from ..plugin_utils._live import LiveDisplay
+from ..plugin_utils._orphan import ending_with_the_controller
+from ..plugin_utils._relay import open_relay
+
+_ROLE_OPTION = "_sandbox_build"  # The role's task has it. Its value is the role's staging directory.
+_SPOOL_DIRECTORY = "/var/tmp"  # /tmp is often in memory.
 
 
 class ActionModule(NormalAction):
+    _link: LinkClient | None = None
+
     def run(self, tmp: Any = None, task_vars: Any = None) -> Any:
-        """Ansible's worker outlives a controller that is killed or loses its terminal, and keeps ssh open.
-
-        This ends the worker too. The module then finds its output closed, and takes that as a cancellation.
-        """
-        controller, done = multiprocessing.parent_process(), threading.Event()
-
-        def watch() -> None:
-            while controller and not done.wait(0.5):
-                if os.getppid() != controller.pid:
-                    os._exit(1)
-
-        threading.Thread(target=watch, daemon=True).start()
-        try:
+        with ending_with_the_controller():  # The module then finds its output closed, which cancels it.
             return super().run(tmp, task_vars)
+
+    def _execute_module(self, task_vars: Any, **kwargs: Any) -> Any:  # type: ignore[override]  # As `run` calls it.
+        options, task = dict(self._task.args), self._task
+        is_role, spool_directory = _ROLE_OPTION in options, options.pop(_ROLE_OPTION, None) or _SPOOL_DIRECTORY
+        has_files, wants_live = options.get("files_on") == "controller", _wants_live(options)
+        display = None
+        if (has_files or wants_live) and not task.async_val:
+            if wants_live and not (task.no_log or self._play_context.no_log):
+                display = LiveDisplay(task_vars["inventory_hostname"], task_vars.get("ansible_play_batch", []))
+            if has_files or display:
+                files = ControllerFiles(task, self._loader, replaces_results=is_role) if has_files else None
+                self._link = LinkClient(files, display)
+            tokens = self._link and list(self._link.tokens)
+            options[OPTION] = {"tokens": tokens, "live": bool(display), "spool_directory": spool_directory}
+        try:
+            result = super()._execute_module(module_args=options, task_vars=task_vars, **kwargs)
         finally:
-            done.set()
+            if self._link:
+                self._link.close()
+        if display:
+            display.show(result.pop(OPTION, []))
+            display.close()
+        if self._link and self._link.failure:
+            self._display.warning(f"The link to {task_vars['inventory_hostname']} failed: {self._link.failure}")
+        return result
 
     def _configure_module(self, *args: Any, **kwargs: Any) -> Any:
         """Ansible parses every file of the payload here, and would spend much of that time collecting no garbage."""
@@ -39,3 +60,16 @@ class ActionModule(NormalAction):
             return super()._configure_module(*args, **kwargs)
         finally:
             gc.enable()
+
+    def _low_level_execute_command(self, *args: Any, **kwargs: Any) -> Any:
+        """By the first command after the packing, the host's interpreter is known."""
+        if self._link and self._used_interpreter:
+            self._link.start(open_relay(self._connection, self._used_interpreter.removeprefix("#!"), self._link.tokens))
+        return super()._low_level_execute_command(*args, **kwargs)
+
+
+def _wants_live(options: Any) -> bool:
+    """The task's own option, or a step's."""
+    if isinstance(options, dict):
+        return bool(boolean(options.get("live"), strict=False)) or _wants_live(options.get("steps"))
+    return isinstance(options, list) and any(map(_wants_live, options))

@@ -377,6 +377,34 @@ options:
     default: 200000
 """
 
+    FILES_ON = r"""
+options:
+  files_on:
+    description:
+      - Which machine has the files that C(src), C(dest) and a job's own C(log_path) name, outside the sandbox.
+      - V(controller) needs the module's full name, and cannot be used with C(async).
+    type: str
+    choices:
+      host: The build host.
+      controller:
+        - The controller. The files are streamed over Ansible's connection, and are never stored on the host.
+        - A relative C(src) is looked for as M(ansible.builtin.copy) does, first under C(files/). A relative C(dest) or
+          C(log_path) starts beside the playbook. Vault files are sent as they are.
+    default: host
+"""
+
+    LIVE = r"""
+options:
+  live:
+    description:
+      - Show the output on the controller as it comes, with C(secrets) masked. Nothing is shown under C(no_log).
+      - Of a flood only a part is shown, with a count of the rest. C(log_path) gets all of it.
+      - While output is shown, the default of C(max_output) is 512 bytes, so that a failure fits on the screen.
+      - It needs the module's full name, and a task without C(async). Otherwise it only warns.
+    type: bool
+    default: false
+"""
+
     COMMAND = "options:" + indent(_COMMAND, "  ")
 
     STEPS = r"""
@@ -403,6 +431,9 @@ options:
             C(/tmp) does not. Nothing runs after a cancellation or the job's own deadline.
         type: str
         default: on_success
+      live:
+        description: Show this step's output as it comes. The default is the job's O(live).
+        type: bool
       timeout:
         description: The step's deadline. That of the job applies as well.
         type: raw

@@ -5,7 +5,7 @@ DOCUMENTATION:
   module: sandbox_copy
   version_added: 0.1.0
   author: The buildhost.sandbox maintainers
-  short_description: Copy a file or a tree from the build host into a sandbox
+  short_description: Copy a file or a tree into a sandbox
   description:
     - Streams O(src) into the sandbox, which may be stopped. It replaces files of the same name and removes nothing else.
     - Files keep their modes and modification times, and belong to the sandbox's user. Links are copied as links.
@@ -16,10 +16,11 @@ DOCUMENTATION:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
     - buildhost.sandbox._common.exclude
+    - buildhost.sandbox._common.files_on
   options:
     src:
       description:
-        - A file or directory on the build host, not on the controller. It may be at most 128 directories deep.
+        - A file or directory, on the machine that O(files_on) names. It may be at most 128 directories deep.
         - With a trailing slash, a directory's contents are copied instead of the directory.
       type: path
       required: true

@@ -16,6 +16,7 @@ DOCUMENTATION:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
     - buildhost.sandbox._common.command
+    - buildhost.sandbox._common.live
   options:
     timeout:
       description: The command's deadline, counted from its start. Finding the sandbox gets as long again, and 5s at least.
@@ -42,7 +43,9 @@ DOCUMENTATION:
       support: none
   notes:
     - Redirect the output of a background process. Docker waits two seconds for one that keeps it open.
-    - Values of O(env) and O(stdin) never reach the host's log or the task's message. In the output, only O(secrets) are masked.
+    - The message of a failed command shows the end of its output, with values from O(env) and O(stdin) masked.
+      Values under eight characters are not masked. In RV(stdout), RV(stderr) and the log, only O(secrets) are.
+    - No option's value reaches the host's log.
   seealso:
     - module: buildhost.sandbox.sandbox_destroy
 
@@ -107,6 +110,15 @@ RETURN:
     description: How long the command ran, in seconds.
     returned: always
     type: float
+  usage:
+    description:
+      - C(cpu_seconds) is the processor time that the whole sandbox used while the command ran.
+      - C(peak_memory) is the most bytes that the sandbox has held since its start. It counts C(/tmp), and also cached
+        files, which the kernel would drop at the limit. So a C(memory) of that size is enough, and less may be.
+      - Each is null where the kernel does not tell. That includes C(peak_memory) on cgroup v2 before Linux 5.19, and
+        both after a timeout if the engine is on another machine than the module.
+    returned: always
+    type: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
     description: Whether something on the host changed, also when the task failed half-way.

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.link import Link, linked
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import (
     NAME,
     Spec,
@@ -12,10 +13,11 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options
     parse_name,
     timeout_option,
 )
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.files import read_destination
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.scalars import require_nonempty
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.transfer import (
     FETCH_LIMITS,
-    read_fetch_limits,
+    FILES_ON,
 )
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
 from ansible_collections.buildhost.sandbox.plugins.module_utils._files.unpack import FetchResult
@@ -25,20 +27,21 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.transfer.fe
 ARGUMENT_SPEC: Spec = {
     **NAME,
     **FETCH_LIMITS,
+    **FILES_ON,
     **timeout_option("10m"),
     "src": {"type": "str", "required": True},
     "dest": {"type": "path", "required": True},
 }
 
 
-def operate(task: Task) -> Outcome[FetchResult]:
+def operate(task: Task, link: Link) -> Outcome[FetchResult]:
     params, name = task.params, parse_name(task.params["name"])
-    src, dest = require_nonempty("src", params["src"]), require_nonempty("dest", params["dest"])
-    return fetch(task.engine, task.keys, name, src, dest, read_fetch_limits(params), task.check_mode)
+    src = require_nonempty("src", params["src"])
+    return fetch(task.engine, task.keys, name, src, read_destination(params, link, src), task.check_mode)
 
 
 def main() -> None:
-    run(ARGUMENT_SPEC, operate, FetchResult())
+    run(ARGUMENT_SPEC, linked(operate), FetchResult())
 
 
 if __name__ == "__main__":

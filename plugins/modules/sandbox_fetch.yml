@@ -5,18 +5,19 @@ DOCUMENTATION:
   module: sandbox_fetch
   version_added: 0.1.0
   author: The buildhost.sandbox maintainers
-  short_description: Fetch a file or a tree from a sandbox to the build host
+  short_description: Fetch a file or a tree from a sandbox
   description:
     - Streams O(src) out of the sandbox, which may be stopped. It replaces files of the same name and removes nothing else.
     - Nothing is written outside O(dest). Links that lead out of it, devices, FIFOs and setuid or setgid bits are left
       out, and listed in RV(refused) with a warning.
-    - Files belong to the user who runs the module, who can always read them, and nobody else can write to them.
+    - Files belong to the user who runs the module, or Ansible on the controller, who can always read them, and nobody else can write to them.
       They keep the rest of their modes, and their modification times to the second.
     - A fetch that fails leaves O(dest) as it was. Until it ends, the disk has to hold both the old and the new files.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
     - buildhost.sandbox._common.limits
+    - buildhost.sandbox._common.files_on
   options:
     src:
       description:
@@ -27,7 +28,7 @@ DOCUMENTATION:
       required: true
     dest:
       description:
-        - Where it goes on the build host, not on the controller. Missing directories are made.
+        - Where it goes, on the machine that O(files_on) names. Missing directories are made.
         - A file goes into O(dest) if that is a directory or ends in a slash, and otherwise takes its name.
       type: path
       required: true

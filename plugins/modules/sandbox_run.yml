@@ -18,6 +18,8 @@ DOCUMENTATION:
     - buildhost.sandbox._common.exclude
     - buildhost.sandbox._common.limits
     - buildhost.sandbox._common.steps
+    - buildhost.sandbox._common.files_on
+    - buildhost.sandbox._common.live
   options:
     name:
       description: The sandbox's name. The default is a fresh one. That of an existing sandbox is refused.
@@ -26,7 +28,7 @@ DOCUMENTATION:
       description: The lease. The default is O(timeout), plus 20m, plus ten times O(api_timeout).
       type: raw
     src:
-      description: A directory on the build host, whose contents become C(/work/repo).
+      description: A directory whose contents become C(/work/repo). O(files_on) says where it is.
       type: path
     artifacts:
       description:
@@ -41,10 +43,13 @@ DOCUMENTATION:
       elements: raw
       default: []
     dest:
-      description: The directory on the build host for O(artifacts). It is made if it is missing.
+      description: The directory for O(artifacts). It is made if it is missing.
       type: path
     log_path:
-      description: The C(log_path) of every step that has none of its own.
+      description:
+        - The C(log_path) of every step that has none of its own. A step begins there with its name, and ends with its
+          exit code and its time.
+        - With O(files_on=controller) it is on the controller, and its directory is made. A step's own stays on the host.
       type: path
     secrets:
       description: The C(secrets) of every step. Every secret of a job is masked in the output of all its steps.
@@ -160,6 +165,10 @@ RETURN:
     returned: always
     type: list
     elements: str
+  usage:
+    description: The sum of the steps' C(cpu_seconds), and the highest of their C(peak_memory). Services are not counted.
+    returned: always
+    type: dict
   kept:
     description: What O(keep=on_failure) left, as C(kind), C(id) and C(name).
     returned: always

@@ -1,6 +1,7 @@
 """Four build hosts over real ssh, each with an engine of its own and its own way of being reached."""
 
 import json
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -8,9 +9,9 @@ import pytest
 from tests.support import engines, images
 from tests.support.controller import task
 from tests.support.lab import Lab, Stubborn
-from tests.support.machine import sh, wait_for
+from tests.support.machine import processes, sh, wait_for
 from tests.support.sshd import sshd
-from tests.support.trees import contents
+from tests.support.trees import contents, plant
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("fleet")]
 
@@ -34,6 +35,7 @@ class Fleet:
     def __init__(self, labs, ansible, place, reach):
         self.labs = labs
         self.commands = {host: Stubborn() for host in labs}
+        self.port = reach["ansible_port"]
         self._ansible = ansible
         self._place = place
         hosts = {
@@ -51,6 +53,9 @@ class Fleet:
 
     def play(self, *tasks):
         return self._ansible.play(list(tasks), "-i", self._place / "inventory.json", hosts="all")
+
+    def temporary_files(self):
+        return [path for path in (self._place / "tmp").rglob("*") if not path.is_dir()]
 
     def drop_connections(self):
         for host in self.labs:
@@ -88,8 +93,10 @@ def test_a_build_fans_out_and_a_frozen_or_dead_engine_fails_only_its_own_host(fl
 
 @pytest.mark.versions
 @pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "close_terminal", "task timeout", "dropped connection"])
-def test_ending_the_task_early_leaves_nothing_on_any_host(fleet, ending):
-    run = fleet.play(job("{{ stubborn }}", {"timeout": 20} if ending == "task timeout" else {}))
+def test_ending_the_task_early_leaves_nothing_on_any_host(fleet, ending, tmp_path):
+    linked = {"files_on": "controller", "src": str(plant(tmp_path / "src", {"f": ""})), "log_path": f"{tmp_path}/log"}
+    keywords = {"timeout": 20} if ending == "task timeout" else {}
+    run = fleet.play(job("{{ stubborn }}", keywords, live=True, **linked))
     for command in fleet.commands.values():
         command.wait_until_running()
     if ending == "dropped connection":
@@ -100,6 +107,11 @@ def test_ending_the_task_early_leaves_nothing_on_any_host(fleet, ending):
     for host, lab in fleet.labs.items():
         wait_for(lambda lab=lab: not lab.left(), f"the teardown on {host}", 30)
         assert fleet.commands[host].pids() == []
+    wait_for(
+        lambda: not [words for _, _, words in processes() if "SCM_RIGHTS" in words and str(fleet.port) in words],
+        "the relays to end",
+    )
+    assert fleet.temporary_files() == []
 
 
 def test_an_async_task_outlives_its_launcher_and_its_connection(fleet):
@@ -116,3 +128,26 @@ def test_an_async_task_outlives_its_launcher_and_its_connection(fleet):
     status = {"async_status": {"jid": "{{ jobs[inventory_hostname] }}"}, "vars": {"jobs": jobs}, "register": "job"}
     results = fleet.play({**status, "until": "job is finished", "retries": 60, "delay": 1}).wait(rc=0).results
     assert [result["steps"][0]["stdout"] for result in results] == ["started\nfinished"] * len(WAYS)
+
+
+@pytest.mark.versions
+def test_a_job_takes_its_files_from_the_controller_and_is_watched_on_every_host(fleet, tmp_path):
+    src = plant(tmp_path / "src", {"in": "sent to "})
+    (src / "random").write_bytes(os.urandom(5_000_000))
+    script = (
+        "echo -n {{ inventory_hostname }} | cat in - >out; echo waiting; until [ -e go ]; do sleep 0.2; done; exit 3"
+    )
+    results = f"{tmp_path}/results/{{{{ inventory_hostname }}}}"
+    files = {"src": str(src), "artifacts": ["out", "random"], "dest": results, "log_path": f"{results}/log"}
+    run = fleet.play(job(script, name="box", files_on="controller", live=True, **files))
+    for host, lab in fleet.labs.items():
+        run.wait_for_output(f"{host:<16} build | waiting\n")
+        lab.client.exec_start(lab.client.exec_create(f"{lab.prefix}_box", ["touch", "go"], user="1000"))
+    assert [result["rc"] for result in run.wait(rc=2).results] == [3] * len(WAYS)
+    for host in WAYS:
+        folder = tmp_path / "results" / host
+        assert (folder / "out").read_text() == f"sent to {host}"
+        assert (folder / "random").read_bytes() == (src / "random").read_bytes()
+        assert "\nwaiting\n<== Step 1 of 1, build: exit code 3" in (folder / "log").read_text()
+        assert (folder / "out").stat().st_uid == os.getuid()
+    assert (fleet.temporary_files(), [lab for lab in fleet.labs.values() if lab.left()]) == ([], [])

@@ -77,3 +77,8 @@ def test_a_save_that_fills_the_disk_is_a_warning_and_leaves_the_old_cache(lab):
     result = lab.ok("run", **lab.job("head -c 110000000 /dev/zero >c/f", cache=cache))
     assert (result["cache"][0]["saved"], "No space left" in result["warnings"][0], lab.left()) == (False, True, stored)
     assert lab.ok("run", **lab.job("cat c/f", cache=cache))["steps"][0]["stdout"] == "old"
+
+
+def test_a_build_that_fills_the_disk_is_told_so(lab):
+    lab.fails("run", "The engine's disk, which holds /work, is full.", **lab.job("cat /dev/zero >big 2>&-"))
+    assert not [name for name in lab.left() if "workspace" in name]

@@ -27,7 +27,7 @@ class Operator:
 
     def staged(self):
         """The roles' temporary files, on the controller and on the host."""
-        here = [*self.temporary.glob("sandbox-*"), *self.home.rglob(".incoming-*")]
+        here = [*self.temporary.glob("sandbox-*"), *self.home.rglob(".sandbox-fetch-*")]
         return here + self.host.sh("find /var/tmp /tmp -maxdepth 1 -name 'sandbox-*'").split()
 
 

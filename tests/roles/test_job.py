@@ -35,7 +35,7 @@ def test_a_failed_job_brings_its_results_back_and_tells_no_secret(operator, host
     assert "{{ 6 * 7 }}" in run.results[-1]["msg"]
     folder = operator.home / "sandbox-results/builder"
     assert (folder / "artifacts/report").read_text() == "input-4711\n"
-    assert (folder / "job.log").read_text().startswith("token token-4711\n")
+    assert (folder / "job.log").read_text().splitlines()[1] == "token token-4711"
     journal = host.sh("journalctl --output verbose")
     assert "sandbox_run" in journal
     for secret in ("token-4711", "input-4711"):
@@ -55,26 +55,29 @@ def test_secrets_a_cache_writable_paths_and_max_output_reach_the_job(operator, h
     (job,) = [result for result in run.results if "steps" in result]
     assert run.rc == 0, run.output
     assert "bytes cut" in job["steps"][2]["stdout"]
-    assert (operator.home / "sandbox-results/builder/job.log").read_text().startswith("********\n1\n")
+    assert (operator.home / "sandbox-results/builder/job.log").read_text().splitlines()[1] == "********"
     (data,) = [name for name in host.objects() if name.endswith("_data")]
     assert host.sh(f"docker run --rm --volume {data}:/c busybox:local cat /c/files/repo/deps/length") == "11\n"
 
 
-@pytest.mark.parametrize(("command", "message"), [("false", "Step 1 of 1"), ("true", "non-zero return code")])
-def test_results_that_cannot_come_back_fail_a_green_job_and_do_not_hide_a_red_one(operator, host, command, message):
-    host.sh(
-        "cat > /usr/local/bin/tar; chmod +x /usr/local/bin/tar",
-        input='#!/bin/sh\n[ "$1" != -c ] && exec /bin/tar "$@"\n',
-    )
-    folder = plant(operator.home / "sandbox-results/builder", {"artifacts/stale": "", "job.log": ""})
-    try:
-        run = build(operator, playbook=rescuing(operator), steps=[{"name": "one", "command": command}])
-    finally:
-        host.sh("rm /usr/local/bin/tar")
-    assert " rescued=1 " in run.output
-    assert contents(folder) == {}
-    assert message in run.results[-1]["msg"]
-    assert not operator.staged()
+def test_each_job_of_a_loop_has_its_own_results_and_replaces_only_those(operator):
+    earlier = {"a/artifacts/stale": "", "a/job.log": "stale", "b%2Fc/job.log": "stale", "job.log": "unnamed"}
+    folder = plant(operator.home / "sandbox-results/builder", earlier)
+    cells = [{"name": "a", "image": "busybox:local"}, {"name": "b/c", "image": "absent:local"}]
+    include = {
+        "ansible.builtin.include_role": {"name": "buildhost.sandbox.sandbox_build", "apply": {"ignore_errors": True}},
+        "vars": {"sandbox_build_name": "{{ item.name }}", "sandbox_build_image": "{{ item.image }}"},
+        "loop": cells,
+    }
+    variables = {"src": str(plant(operator.home / "project", {"f": ""})), "steps": ["echo -n {{ item.name }} >f"]}
+    variables.update(artifacts=["f"], pull="never", live=True)
+    play = operator.home / "loop.yml"
+    play.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [include]}]))
+    run = operator.playbook(play, **{f"sandbox_build_{key}": value for key, value in variables.items()})
+    assert "builder ==> Step 1 of 1" in run.output
+    found = contents(folder)
+    assert found.pop("a/job.log").startswith("==> Step 1 of 1")
+    assert found == {"a/artifacts/f": "a", "job.log": "unnamed"}
 
 
 @pytest.mark.parametrize(
@@ -82,13 +85,14 @@ def test_results_that_cannot_come_back_fail_a_green_job_and_do_not_hide_a_red_on
     [
         ({"src": ""}, "sandbox_build_src is empty"),
         ({"src": "absent"}, "is not a directory on the controller"),
+        ({"name": "artifacts"}, "sandbox_build_name cannot be"),
         ({"dest": "project/"}, "sandbox_build_dest needs a directory of its own"),
     ],
 )
 def test_a_bad_path_is_refused(operator, variables, reason):
     run = build(operator, **variables)
     assert run.rc == 2
-    assert reason in run.results[-1]["stderr"]
+    assert reason in run.results[-1]["msg"]
 
 
 def test_refused_options_leave_the_earlier_results(operator):

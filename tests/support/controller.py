@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from .machine import ROOT, processes
+from .machine import ROOT, processes, wait_for
 
 COLLECTION = "buildhost.sandbox"
 
@@ -29,7 +29,7 @@ def clean_environment(home):
 
 
 class Run:
-    def __init__(self, argv, directory, environment, cwd):
+    def __init__(self, argv, directory, environment, cwd, stdout=None):
         self._results = directory / "results.jsonl"
         self._output = directory / "output.txt"
         self._results.touch()
@@ -37,7 +37,7 @@ class Run:
             self.process = subprocess.Popen(
                 [str(word) for word in argv],
                 stdin=subprocess.DEVNULL,
-                stdout=output,
+                stdout=stdout or output,
                 stderr=output,
                 cwd=cwd,
                 env={**environment, "RECORD_TO": str(self._results)},
@@ -51,6 +51,10 @@ class Run:
         self.results = [json.loads(line) for line in self._results.read_text().splitlines()]
         assert rc in (None, self.rc), self.output
         return self
+
+    def wait_for_output(self, text):
+        wait_for(lambda: text in self._output.read_text() or self.process.poll() is not None, f"the output {text!r}")
+        assert text in self._output.read_text(), self._output.read_text()
 
     @property
     def result(self):
@@ -77,15 +81,16 @@ class Controller:
             **clean_environment(directory),
             "ANSIBLE_COLLECTIONS_PATH": str(ROOT / ".collections"),
             "ANSIBLE_CALLBACK_PLUGINS": str(Path(__file__).parent / "callbacks"),
+            "ANSIBLE_CONNECTION_PLUGINS": str(Path(__file__).parent / "connections"),
             "ANSIBLE_LOAD_CALLBACK_PLUGINS": "true",
         }
         self._runs = []
 
-    def start(self, program, *arguments, cwd=None, **environment):
+    def start(self, program, *arguments, cwd=None, stdout=None, **environment):
         place = self.directory / f"run-{len(self._runs)}"
         place.mkdir()
         merged = {key: str(value) for key, value in {**self.environment, **environment}.items() if value is not None}
-        self._runs.append(Run([self.bin / program, *arguments], place, merged, cwd or self.directory))
+        self._runs.append(Run([self.bin / program, *arguments], place, merged, cwd or self.directory, stdout))
         return self._runs[-1]
 
     def adhoc(self, short_name, *flags, **params):

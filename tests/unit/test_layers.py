@@ -10,13 +10,15 @@ from tests.support.machine import ROOT
 
 # From the top down. What stands on one line does not import its neighbours.
 LAYERS = [
-    {"action", "doc_fragments", "modules", "_reaper.py"},
+    {"action", "connection", "doc_fragments", "modules", "_reaper.py"},
+    {"plugin_utils"},
     {"_ansible"},
     {"_ops/job"},
     {"_ops/create", "_ops/execute", "_ops/transfer", "_ops/cache"},
     {"_ops/helper"},
     {"_ops/info", "_ops/teardown"},
     {"_ops/common"},
+    {"_link"},
     {"_engine", "_files"},
     {"_model"},
     {"_text"},
@@ -46,7 +48,8 @@ def imports(path):
 @pytest.mark.parametrize("path", SOURCES, ids=str)
 def test_a_file_imports_only_from_its_own_folder_and_the_layers_below(path):
     own = layer_of(path.parts)
-    forbidden = {"subprocess", "requests", "urllib3"}
+    forbidden = {"requests", "urllib3"}
+    forbidden |= {"subprocess"} if own != "plugin_utils" else set()
     forbidden |= {"ansible"} if DEPTH[own] > DEPTH["_ansible"] else set()
     forbidden |= {"docker"} if own != "_engine" else set()
     for package, *rest in imports(path):

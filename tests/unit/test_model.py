@@ -23,7 +23,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._model.units imp
     parse_timestamp,
 )
 from ansible_collections.buildhost.sandbox.plugins.module_utils._text.capture import OutputCapture
-from ansible_collections.buildhost.sandbox.plugins.module_utils._text.masking import last_lines
+from ansible_collections.buildhost.sandbox.plugins.module_utils._text.excerpt import last_lines
 from tests.support.lab import stamp
 
 ANYTHING = st.one_of(st.text("0123456789.-e smhdkgib"), st.text(), st.floats(), st.integers(), st.booleans(), st.none())

@@ -53,7 +53,10 @@ def _failure(error: EngineError) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A dataclass's fields are its return keys. The keys of a field that is an outcome stand beside them."""
+    """A dataclass's fields are its return keys, less those kept out of its repr.
+
+    The keys of a field that is an outcome stand beside them.
+    """
     if isinstance(value, Resource):
         return {"kind": value.kind, "id": value.id, "name": value.name}
     if isinstance(value, list):
@@ -61,7 +64,7 @@ def _plain(value: Any) -> Any:
     if not is_dataclass(value):
         return valid_utf8(value)
     result = {}
-    for field in fields(value):
+    for field in (each for each in fields(value) if each.repr):
         content = getattr(value, field.name)
         result.update(as_result(content) if isinstance(content, Outcome) else {field.name: _plain(content)})
     return result

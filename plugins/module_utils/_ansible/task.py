@@ -59,6 +59,7 @@ class _Module(AnsibleModule):
             delete_payload()
         if self._expand:
             self._expand(self.params)
+        self.link = self.params.pop("_link", None)
         for refusal in private.refusals(self.params, self.argument_spec):
             self.fail_json(refusal)
 
@@ -73,11 +74,12 @@ def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T, ex
     if SDK_IMPORT_ERROR:
         module.fail_json(missing_required_lib("docker"), exception=SDK_IMPORT_ERROR)
     with cancel_on_hangup(cancellation), outcome.catching():
-        task = read_task(module.params, cancellation, module.check_mode)
+        task = read_task(module.params, cancellation, module.check_mode, module.link)
         other_host = task.engine.endpoint.other_host
         outcome = operate(task)
     result = as_result(outcome)
     result.update({key: module.shown(result[key]) for key in ("cache", "egress", "refused") if key in result})
+    result.update(outcome.for_action_plugin)
     if outcome.diff and module._diff:
         result["diff"] = valid_utf8(outcome.diff)
     for warning in outcome.warnings:

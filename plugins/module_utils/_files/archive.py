@@ -12,6 +12,7 @@ from typing import IO, cast
 
 from .._model.errors import SandboxError
 from .._model.units import MIB
+from .selection import Selection
 
 _HEADER_BUDGET = MIB
 
@@ -29,11 +30,13 @@ class TruncatedArchive(BrokenArchive):
 class Archive:
     """It is also tarfile's file object: one that only goes forward, and limits what one entry's headers take."""
 
-    def __init__(self, stream: io.BufferedReader) -> None:
+    def __init__(self, stream: io.BufferedReader, selection: Selection | None = None) -> None:
+        self.last = ""  # The name of the entry that was reached last, even if the selection passed it over.
+        self._selection = selection
         self._stream = stream
         self._position = 0
         self._allowed = _HEADER_BUDGET
-        self._last = b""
+        self._block = b""
 
     def __iter__(self) -> Iterator[tarfile.TarInfo]:
         try:
@@ -44,10 +47,14 @@ class Archive:
                 if member.size < 0:
                     raise BrokenArchive("an entry has a negative size")
                 self._allowed = self._position + (member.size if member.isreg() else 0) + _HEADER_BUDGET
-                yield member
+                self.last, selection = member.name or ".", self._selection
+                if not selection or selection.takes(tuple(member.name.split("/")[1:]), member):
+                    yield member
+                elif selection.is_over:
+                    return
         except (tarfile.TarError, ValueError, RecursionError) as error:
             raise BrokenArchive(type(error).__name__) from error
-        if self._last != bytes(tarfile.BLOCKSIZE):  # tarfile takes a cut or damaged header for the end.
+        if self._block != bytes(tarfile.BLOCKSIZE):  # tarfile takes a cut or damaged header for the end.
             raise TruncatedArchive
 
     def copy_content(self, member: tarfile.TarInfo, file: IO[bytes]) -> None:
@@ -64,11 +71,11 @@ class Archive:
     def read(self, size: int) -> bytes:
         if size < 0 or self._position + size > self._allowed:
             raise BrokenArchive("an entry's headers are too large")
-        self._last = self._stream.read(size)
-        if len(self._last) < size:
+        self._block = self._stream.read(size)
+        if len(self._block) < size:
             raise TruncatedArchive
         self._position += size
-        return self._last
+        return self._block
 
     def tell(self) -> int:
         return self._position

@@ -11,12 +11,14 @@ import stat
 import tarfile
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import IO, NamedTuple
 
 from .._model.errors import BadInput, SandboxError
 from .._model.units import MIB
 from .._model.workspace import DEEPEST
 from .._text.display import quoted
+from .archive import Archive
 
 _LATEST_NS = 2**33 * 10**9  # The engines cannot set a time after the year 2262.
 _END = bytes(2 * tarfile.BLOCKSIZE)
@@ -42,10 +44,18 @@ class Exclude:
         )
 
 
-class PackedFile(NamedTuple):
-    name: str
-    size: int
-    mtime: float
+@dataclass
+class Packed:
+    """What a packer has sent."""
+
+    files: int = 0
+    bytes: int = 0
+    left_out: int = 0
+    first_left_out: str = ""
+    last: str = ""  # The name of the last entry.
+    newest: str = ""  # That of the file most likely to differ from an earlier copy.
+    newest_size: int = 0
+    newest_mtime: float = 0
 
 
 class Entry(NamedTuple):
@@ -69,15 +79,26 @@ def directories(names: Sequence[str], uid: int, gid: int) -> bytes:
     return small_archive([Entry(name, 0o755, uid, gid) for name in names])
 
 
+def repack(archive: Archive, out: IO[bytes]) -> None:
+    """Passes an archive's entries on, with what a fetch keeps of each. Sparse files are filled in."""
+    for member in archive:
+        plain = tarfile.TarInfo(member.name)
+        plain.type, plain.size = (tarfile.REGTYPE, member.size) if member.isreg() else (member.type, 0)
+        plain.mode, plain.mtime, plain.linkname = member.mode, member.mtime, member.linkname
+        if not (member.isreg() or member.isdir() or member.issym() or member.islnk()):
+            plain.type = tarfile.FIFOTYPE  # Every special file is refused alike.
+        out.write(plain.tobuf(tarfile.PAX_FORMAT))
+        if plain.size:
+            archive.copy_content(member, out)
+            out.write(_padding(plain.size))
+    out.write(_END)
+
+
 class Packer:
     """Links are sent as links. Devices, FIFOs and sockets are left out."""
 
     def __init__(self, uid: int, gid: int, exclude: Exclude) -> None:
-        self.files = 0
-        self.bytes = 0
-        self.left_out: list[str] = []
-        self.last: str | None = None  # The name of the last entry.
-        self.newest: PackedFile | None = None  # The file most likely to differ from an earlier copy.
+        self.packed = Packed()
         self._owner = uid, gid
         self._exclude = exclude
         self._first_names: dict[tuple[int, int], str] = {}
@@ -100,8 +121,8 @@ class Packer:
         yield bytes(pending) + _END
 
     def _archive(self, src: str, name: str, new_directories: Sequence[str], contents: bool) -> Iterator[bytes]:
-        for self.last in new_directories:
-            yield _new_directory(self.last, *self._owner)
+        for self.packed.last in new_directories:
+            yield _new_directory(self.packed.last, *self._owner)
         info = os.stat(src)
         if not contents:
             yield from self._entry(src, name, info)
@@ -121,24 +142,24 @@ class Packer:
                     yield from self._tree(path, prefix, f"{relative}{name}/")
 
     def _entry(self, path: str, name: str, info: os.stat_result) -> Iterator[bytes]:
-        kind, size, link = tarfile.REGTYPE, 0, ""
+        kind, size, link, packed = tarfile.REGTYPE, 0, "", self.packed
         mtime_ns = min(max(info.st_mtime_ns, 0), _LATEST_NS)
         if stat.S_ISDIR(info.st_mode):
             kind = tarfile.DIRTYPE
         elif stat.S_ISLNK(info.st_mode):
             kind, link = tarfile.SYMTYPE, os.readlink(path)
         elif not stat.S_ISREG(info.st_mode):
-            self.left_out.append(path)
+            packed.left_out, packed.first_left_out = packed.left_out + 1, packed.first_left_out or path
             return
         elif info.st_nlink > 1 and (first := self._first_names.setdefault((info.st_dev, info.st_ino), name)) != name:
             kind, link = tarfile.LNKTYPE, first
         else:
             size = info.st_size
-            if self.newest is None or mtime_ns / 1e9 >= self.newest.mtime:
-                self.newest = PackedFile(name, size, mtime_ns / 1e9)
-        self.last = name
-        self.files += kind != tarfile.DIRTYPE
-        self.bytes += size
+            if mtime_ns / 1e9 >= packed.newest_mtime:
+                packed.newest, packed.newest_size, packed.newest_mtime = name, size, mtime_ns / 1e9
+        packed.last = name
+        packed.files += kind != tarfile.DIRTYPE
+        packed.bytes += size
         yield _header(name, kind, stat.S_IMODE(info.st_mode), mtime_ns, *self._owner, size, link)
         if size:
             yield from _content(path, size)

@@ -18,16 +18,16 @@ from .._text.display import quoted
 from .tree_lock import TreeLock
 
 
-def missing_directories(directory: str) -> list[str]:
+def missing_directories(directory: str, option: str = "dest") -> list[str]:
     """What has to be made for `directory` to exist, innermost first. It raises if that cannot work."""
     missing = []
     while not os.path.lexists(directory):
         missing.append(directory)
         directory = os.path.dirname(directory)
     if not os.path.isdir(directory):
-        raise BadInput(f"dest cannot be used: {quoted(directory)} is not a directory.")
+        raise BadInput(f"{option} cannot be used: {quoted(directory)} is not a directory.")
     if not os.access(directory, os.W_OK | os.X_OK):
-        raise BadInput(f"dest cannot be used: {quoted(directory)} is not writable.")
+        raise BadInput(f"{option} cannot be used: {quoted(directory)} is not writable.")
     return missing
 
 

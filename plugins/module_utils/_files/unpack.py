@@ -17,8 +17,7 @@ from .._model.errors import SandboxError
 from .._model.units import format_size
 from .._model.workspace import DEEPEST, is_under
 from .._text.display import one_line, quoted
-from .archive import Archive, BrokenArchive
-from .selection import Selection
+from .archive import Archive
 
 MOST_REFUSALS_LISTED = 1000
 
@@ -83,18 +82,17 @@ class Unpacker:
         place: Sequence[str],
         limits: FetchLimits,
         fetched: FetchResult,
-        selection: Selection | None = None,
+        *,
+        is_selection: bool = False,
     ) -> None:
-        self.last = ""  # The name of the entry that was reached last.
         self._root = root
         self._source = source
         self._top = posixpath.basename(source)
-        self._selection = selection
         self._is_dir = is_dir
         self._place = list(place)
         self._limits = limits
         self._fetched = fetched
-        self._entries = limits.used_files - (is_dir and not selection)  # The top directory is not counted.
+        self._entries = limits.used_files - (is_dir and not is_selection)  # The top directory is not counted.
         self._announced = limits.used_size
         self._open: tuple[list[str], int, os.stat_result] | None = None
 
@@ -102,17 +100,10 @@ class Unpacker:
         try:
             for member in archive:
                 check()
-                self.last = member.name or "."
-                selection = self._selection
-                if not selection or selection.takes(tuple(member.name.split("/")[1:]), member):
-                    self._count(member.size if member.isreg() else 0)
-                    self._try(archive, member)
-                elif selection.is_over:
-                    break
+                self._count(member.size if member.isreg() else 0)
+                self._try(archive, member)
         finally:
             self._leave()
-        if not self.last:
-            raise BrokenArchive("it is empty")
 
     def use_up_limits(self) -> None:
         self._limits.used_files, self._limits.used_size = self._entries, self._announced

@@ -13,13 +13,15 @@ from .units import KIB, format_size
 _MARK = "kernel: "
 KEEPER_UID = 65533  # Commands never get this uid, so they can neither signal nor trace the lease keeper.
 
+FIND_CGROUP = """cg=/sys/fs/cgroup
+[ -r /proc/self/cgroup ] && while IFS=: read -r n x at; do
+  [ "$n" = 0 ] && [ -f "$cg$at/cgroup.procs" ] && cg=$cg$at
+done </proc/self/cgroup"""
+
 # Only builtins of the shell: it needs nothing more from the image, and starts no process.
 REPORT_SCRIPT = f"""
 say() {{ echo "{_MARK}$*"; }}
-cg=/sys/fs/cgroup
-[ -r /proc/self/cgroup ] && while IFS=: read -r n x at; do
-  [ "$n" = 0 ] && [ -f "$cg$at/cgroup.procs" ] && cg=$cg$at
-done </proc/self/cgroup
+{FIND_CGROUP}
 for f in memory.max memory.swap.max pids.max cpu.max memory/memory.limit_in_bytes \\
   memory/memory.memsw.limit_in_bytes pids/pids.max cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us; do
   [ -r "$cg/$f" ] && read -r x <"$cg/$f" && say "${{f#*/}} $x"

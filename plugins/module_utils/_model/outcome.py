@@ -32,6 +32,7 @@ class Outcome(Generic[T]):
         self.holders: dict[Key, list[Resource]] = {}  # The containers that use a remaining volume or network.
         self.warnings: list[str] = []
         self.diff: dict[str, str] | None = None
+        self.for_action_plugin: dict[str, object] = {}  # Keys that it takes out of the result again.
         self.engine_silent = False  # No call of the second look got a reply.
 
     @property

@@ -6,9 +6,12 @@ from __future__ import annotations
 
 import codecs
 
+from .excerpt import WINDOW
+
 _JSON_ESCAPE = 6  # The characters that a control character or an invalid byte takes in a result, as in \u0000.
 _ESCAPED = bytes(set(range(32)) - set(b"\b\t\n\f\r") | {127})
 _LEAST_OF_BINARY = 4096
+_LONGEST_CHARACTER = 4
 
 
 class OutputCapture:
@@ -28,7 +31,13 @@ class OutputCapture:
         if room:
             self._head += data[:room]
         self._tail += data[room:]
-        del self._tail[: -(self._limit - self._limit // 2)]
+        del self._tail[: -max(self._limit - self._limit // 2, _LONGEST_CHARACTER * (WINDOW + 1))]
+
+    def end(self) -> str:
+        """What a message can quote from, whatever the limit."""
+        is_whole = self.total == len(self._head) + len(self._tail)
+        data = self._head + self._tail if is_whole else self._tail
+        return data[-_LONGEST_CHARACTER * (WINDOW + 1) :].decode(errors="replace")[-WINDOW - 1 :]
 
     def text(self) -> str:
         kept, limit = self._head + self._tail, self._allowed()

@@ -10,7 +10,7 @@ _HEAD = 100
 
 def printable(text: str) -> str:
     """Spells out whatever a terminal would act on, and bytes that were not UTF-8."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def one_line(text: str) -> str:
@@ -18,7 +18,10 @@ def one_line(text: str) -> str:
     line = " ".join(text.split())
     if len(line) > 2 * LINE_LIMIT:  # Spelling out is slow.
         line = line[:LINE_LIMIT] + line[-LINE_LIMIT:]
-    line = printable(line)
+    return shortened(printable(line))
+
+
+def shortened(line: str) -> str:
     return line if len(line) <= LINE_LIMIT else f"{line[:_HEAD]}...{line[_HEAD + 3 - LINE_LIMIT :]}"
 
 

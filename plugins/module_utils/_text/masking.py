@@ -7,8 +7,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from .display import one_line
-
 SHORTEST_MASKED = 8
 MASK = "********"
 
@@ -22,15 +20,3 @@ def masked(text: str, secrets: Iterable[str]) -> str:
         while (start := text.find(line, start + 1)) >= 0:
             hidden[start : start + len(line)] = b"\1" * len(line)
     return "".join(MASK if run[1] else text[run.start() : run.end()] for run in re.finditer(b"(\1+)|\0+", hidden))
-
-
-def last_lines(output: str, count: int, secrets: Iterable[str]) -> list[str]:
-    """The end of a command's output, fit for a message."""
-    window = 16384
-    lines = output[-window:].split("\n")
-    if len(output) > window:
-        lines = lines[1:]  # It may begin inside a secret, which could then not be recognised.
-    cuts = [number for number, line in enumerate(lines) if line.endswith(" bytes cut ...]")]
-    beside_cuts = {number + side for number in cuts for side in (-1, 1)}  # The same goes for these.
-    lines = [line for number, line in enumerate(lines) if number not in beside_cuts]
-    return [one_line(line) for line in masked("\n".join(lines), secrets).splitlines() if line.strip()][-count:]

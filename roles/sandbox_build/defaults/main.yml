@@ -3,8 +3,10 @@ sandbox_build_exclude: []
 sandbox_build_artifacts: []
 sandbox_build_dest: sandbox-results
 sandbox_build_staging_dir: /var/tmp
+sandbox_build_name: null
 
 # Null leaves the option to module_defaults, or to sandbox_run's own default.
+sandbox_build_live: null
 sandbox_build_env: null
 sandbox_build_secrets: null
 sandbox_build_cache: null

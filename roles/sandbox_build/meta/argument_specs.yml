@@ -35,9 +35,15 @@ argument_specs:
         type: str
         default: sandbox-results
       sandbox_build_staging_dir:
-        description: A directory on the build host with room for the source and the artifacts, twice each.
+        description: A directory on the build host for the part of the log that is still on its way. That file has no name.
         type: str
         default: /var/tmp
+      sandbox_build_name:
+        description: The job's name, for a matrix. Its results then go to C(HOST/NAME/artifacts) and C(HOST/NAME/job.log).
+        type: raw
+      sandbox_build_live:
+        description: Show the output as it comes.
+        type: bool
       sandbox_build_env:
         description: Variables for every step.
         type: dict

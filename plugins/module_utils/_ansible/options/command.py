@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from ansible.module_utils.common import warnings
 
+from ..._files.log import LocalLog
 from ..._model.command import Command
 from ..._model.errors import BadInput
 from ..._model.script import MOST_LINES, Script, unquoted
@@ -27,6 +28,7 @@ LARGEST_OUTPUT = 64 * MIB
 LONGEST_GRACE_MINUTES = 5
 _OPERATORS = ("&&", "||", "|", ";", ">")
 
+LIVE: Spec = {"live": {"type": "bool", "default": False}}
 COMMAND: Spec = {
     "argv": {"type": "list", "elements": "raw"},
     "command": {"type": "raw"},
@@ -63,7 +65,7 @@ def read_command(params: Params, timeout: float, warn: Warn = warnings.warn) -> 
         strip_empty_ends=params["strip_empty_ends"],
         timeout=timeout,
         max_output=parse_size("max_output", params["max_output"], most=LARGEST_OUTPUT),
-        log_path=None if params["log_path"] is None else _log_path(require_nonempty("log_path", params["log_path"])),
+        log=read_log(params["log_path"]),
         max_log=parse_size("max_log", params["max_log"]),
     )
 
@@ -152,7 +154,10 @@ def _stdin(given: object, add_newline: bool) -> bytes | None:
     return data + b"\n" if add_newline else data
 
 
-def _log_path(path: str) -> str:
+def read_log(given: str | None) -> LocalLog | None:
+    if given is None:
+        return None
+    path = require_nonempty("log_path", given)
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         raise BadInput(f"log_path must name a file in a directory that exists, which {quoted(path)} does not.")
-    return path
+    return LocalLog(path)

@@ -85,18 +85,19 @@ class Task(NamedTuple):
     timeout: float
     keys: LabelKeys
     check_mode: bool
+    link: Params | None  # What the action plugin has offered.
 
 
 def timeout_option(default: str) -> Spec:
     return {"timeout": {"type": "raw", "default": default}}
 
 
-def read_task(params: Params, cancellation: Cancellation, check_mode: bool) -> Task:
+def read_task(params: Params, cancellation: Cancellation, check_mode: bool, link: Params | None = None) -> Task:
     api_timeout, timeout = (parse_duration(option, params[option]) for option in ("api_timeout", "timeout"))
     tls = {key: params[key] for key in ("tls", "validate_certs", "ca_path", "client_cert", "client_key")}
     endpoint = Endpoint(require_nonempty("docker_host", params["docker_host"]), params["api_version"], **tls)
     engine = Engine(endpoint, api_timeout, timeout, cancellation)
-    return Task(params, engine, timeout, LabelKeys(params["label_prefix"]), check_mode)
+    return Task(params, engine, timeout, LabelKeys(params["label_prefix"]), check_mode, link)
 
 
 def parse_name(given: object) -> str:

@@ -5,21 +5,27 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from ..._link.spool import Spool
+from ..._model.command import Log
 from ..._model.errors import BadInput
 from ..._model.units import parse_duration
 from ..._model.workspace import REPO, absolute, is_under, parts_below
 from ..._ops.job.artifacts import Artifact
 from ..._ops.job.run import Job, default_ttl
 from ..._text.display import quoted
+from ..link import Link
 from .cache import CACHE, read_caches
+from .command import read_log
 from .common import Spec, Task, timeout_option
+from .files import read_destination, read_source
 from .sandbox import SANDBOX, read_sandbox
 from .scalars import require_nonempty
 from .steps import STEPS, read_steps
-from .transfer import EXCLUDE, FETCH_LIMITS, read_exclude, read_fetch_limits
+from .transfer import EXCLUDE, FETCH_LIMITS, FILES_ON, read_exclude, read_fetch_limits
 
 MOST_ARTIFACTS = 200
 
@@ -30,6 +36,7 @@ JOB: Spec = {
     **CACHE,
     **EXCLUDE,
     **FETCH_LIMITS,
+    **FILES_ON,
     **timeout_option("1h"),
     "ttl": {"type": "raw"},
     "src": {"type": "path"},
@@ -39,7 +46,7 @@ JOB: Spec = {
 }
 
 
-def read_job(task: Task) -> Job:
+def read_job(task: Task, link: Link) -> Job:
     params, timeout = task.params, task.timeout
     name = f"job-{os.urandom(6).hex()}" if params["name"] is None else params["name"]
     ttl = (
@@ -49,18 +56,26 @@ def read_job(task: Task) -> Job:
     if len(artifacts) > MOST_ARTIFACTS:
         raise BadInput(f"artifacts has more than {MOST_ARTIFACTS} entries. Name a directory or a pattern instead.")
     if artifacts and params["dest"] is None:
-        raise BadInput("artifacts needs dest, the directory on the build host that they are fetched to.")
+        raise BadInput("artifacts needs dest, the directory that they are fetched to.")
+    read_exclude(params), read_fetch_limits(params)  # A mistake is refused even where they are not used.
     return Job(
         sandbox=read_sandbox(params, task.keys, name, ttl),
-        src=None if params["src"] is None else require_nonempty("src", params["src"]),
-        exclude=read_exclude(params),
-        steps=read_steps(params, timeout),
+        src=None if params["src"] is None else read_source(params, link, of_job=True),
+        steps=read_steps(params, timeout, _log(task, link), link.live),
         artifacts=[_artifact(each) for each in artifacts],
-        dest=require_nonempty("dest", params["dest"]) if artifacts else "",
-        limits=read_fetch_limits(params),
+        dest=read_destination(params, link) if artifacts else None,
         keep_on_failure=params["keep"] == "on_failure",
         caches=read_caches(params),
     )
+
+
+def _log(task: Task, link: Link) -> Log | None:
+    path = task.params["log_path"]
+    if path is None or not (link.files and task.link):
+        return read_log(path)
+    link.files.spool = Spool(require_nonempty("log_path", path), task.link["spool_directory"])
+    link.files.call("check_log", partial(task.engine.check, "write-log", ""))
+    return link.files.spool
 
 
 def _artifact(given: object) -> Artifact:

@@ -9,15 +9,18 @@ from typing import Any
 
 from ansible.module_utils.common.warnings import warn
 
+from ..._model.command import Log
 from ..._model.errors import BadInput
+from ..._model.live import LiveFeed
 from ..._model.units import MIB, format_size, parse_duration
 from ..._ops.job.steps import ON_SUCCESS, WHEN, Step
 from ..._text.display import quoted
 from ..._text.masking import masked
 from ..._text.secrets import Secrets
+from ..link import shorten_live_result
 from ..private import secret_values
 from . import scalars
-from .command import COMMAND, read_command
+from .command import COMMAND, LIVE, read_command
 from .common import Params, Spec
 
 MOST_STEPS = 200
@@ -27,6 +30,7 @@ _LONGEST_DEFAULT_NAME = 60
 _STEP: Spec = {
     "name": {"type": "str"},
     **COMMAND,
+    "live": {"type": "bool"},
     "timeout": {"type": "raw"},
     "network": {"type": "str", "choices": ["none"]},
     "allow_failure": {"type": "bool", "default": False},
@@ -37,11 +41,12 @@ STEPS: Spec = {
     "secrets": COMMAND["secrets"],
     "max_output": COMMAND["max_output"],
     "log_path": {"type": "path"},
+    **LIVE,
 }
 
 
 def expand_steps(params: dict[str, Any]) -> None:
-    """Makes a mapping of a step that is only a script, and hands the job's max_output down."""
+    """Makes a mapping of a step that is only a script, and hands the job's max_output and live down."""
     given = params.get("steps")
     if isinstance(given, str) and not _spells_options(given):
         given = [given]
@@ -49,8 +54,11 @@ def expand_steps(params: dict[str, Any]) -> None:
         steps = [
             each if _spells_options(each) or each is None else {"script": each} for each in scalars.flattened(given)
         ]
-        inherited = {} if params.get("max_output") is None else {"max_output": params["max_output"]}
+        inherited = {key: params[key] for key in ("max_output", "live") if params.get(key) is not None}
         params["steps"] = [{**inherited, **each} if isinstance(each, dict) else each for each in steps]
+        for step in params["steps"]:
+            if isinstance(step, dict):
+                shorten_live_result(params, step)
 
 
 def _spells_options(step: object) -> bool:
@@ -65,7 +73,7 @@ def _spells_options(step: object) -> bool:
     return bool(as_pairs or re.match(rf"""[\[{{\s]*["']?{option}["']?: |\[*\{{\s*["']\w+["']:""", step))
 
 
-def read_steps(params: Params, job_timeout: float) -> list[Step]:
+def read_steps(params: Params, job_timeout: float, log: Log | None, live: LiveFeed | None) -> list[Step]:
     if not 1 <= len(params["steps"] or []) <= MOST_STEPS:
         raise BadInput(f"steps must have between 1 and {MOST_STEPS} entries.")
     scalars.mapping("secrets", params["secrets"])
@@ -73,7 +81,11 @@ def read_steps(params: Params, job_timeout: float) -> list[Step]:
     steps = [_step(number, given, params, job_timeout, secrets) for number, given in enumerate(params["steps"], 1)]
     if sum(step.command.max_output for step in steps) > LARGEST_OUTPUT_IN_ALL:
         raise BadInput(f"The max_output of all steps adds up to more than {format_size(LARGEST_OUTPUT_IN_ALL)}.")
-    return steps
+    is_live = [params["live"] if given["live"] is None else given["live"] for given in params["steps"]]
+    return [
+        step._replace(command=step.command._replace(log=step.command.log or log, live=live if is_shown else None))
+        for step, is_shown in zip(steps, is_live)
+    ]
 
 
 def _step(number: int, given: Params, job: Params, job_timeout: float, secrets: Secrets) -> Step:
@@ -83,10 +95,7 @@ def _step(number: int, given: Params, job: Params, job_timeout: float, secrets: 
         timeout = job_timeout if given["timeout"] is None else parse_duration("timeout", given["timeout"])
         if given["when"] not in WHEN:
             raise BadInput(f"when must be one of {', '.join(WHEN)}, not {quoted(given['when'])}.")
-        inherited = {
-            "log_path": job["log_path"] if given["log_path"] is None else given["log_path"],
-            "secrets": {**(job["secrets"] or {}), **(given["secrets"] or {})},
-        }
+        inherited = {"secrets": {**(job["secrets"] or {}), **(given["secrets"] or {})}}
         command = read_command({**given, **inherited}, timeout, lambda words: warn(f"{place}: {words}"))
         return Step(
             name=scalars.require_nonempty("name", name),

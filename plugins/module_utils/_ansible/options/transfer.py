@@ -4,10 +4,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ..._files.pack import Exclude
 from ..._files.unpack import FetchLimits
 from ..._model.units import parse_count, parse_size
-from .common import Params, Spec
+
+if TYPE_CHECKING:  # The controller reads these options too, and has no need of the SDK.
+    from .common import Params, Spec
+
+FILES_ON: Spec = {"files_on": {"type": "str", "default": "host", "choices": ["host", "controller"]}}
 
 EXCLUDE: Spec = {"exclude": {"type": "list", "elements": "str", "default": []}}
 

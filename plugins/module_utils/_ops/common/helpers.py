@@ -15,7 +15,7 @@ from ..._model.labels import LabelKeys
 from ..._model.resources import KILLED, Container, Resource
 from ..._model.services import describe_helper
 from ..._model.spec import Readiness
-from ..._text.masking import last_lines
+from ..._text.excerpt import last_lines
 from .inventory import in_parallel
 from .kernel import survey
 

@@ -17,20 +17,20 @@ from ..._text.capture import OutputCapture
 
 
 def ask_kernel(engine: Engine, container: Resource) -> KernelReport:
-    output = _run_as_keeper(engine, container, REPORT_SCRIPT)
+    output = run_as_keeper(engine, container, REPORT_SCRIPT)
     if not (report := KernelReport(output)).is_complete:
         raise _unreadable(container, "limits and network", output)
     return report
 
 
 def survey(engine: Engine, main: Resource, awaited_ports: Iterable[Iterable[int]] = ()) -> Survey:
-    output = _run_as_keeper(engine, main, SURVEY_SCRIPT, *(" ".join(map(str, group)) for group in awaited_ports))
+    output = run_as_keeper(engine, main, SURVEY_SCRIPT, *(" ".join(map(str, group)) for group in awaited_ports))
     if (found := read_survey(output)) is None:
         raise _unreadable(main, "processes and ports", output)
     return found
 
 
-def _run_as_keeper(engine: Engine, container: Resource, script: str, *arguments: str) -> str:
+def run_as_keeper(engine: Engine, container: Resource, script: str, *arguments: str) -> str:
     engine, output = engine.within(engine.api_timeout), OutputCapture(4 * MIB)
     exec_id = engine.create_exec(container, ["/bin/sh", "-c", script, "sh", *arguments], {}, KEEPER_USER, "/", False)
     engine.run_exec(container, exec_id, None, lambda _, data: output.add(data))

@@ -10,18 +10,21 @@ import socket
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from ..._engine.runner import Runner
 from ..._model.errors import SandboxError
+
+if TYPE_CHECKING:  # The controller has a watchdog too, and no need of the SDK.
+    from ..._engine.runner import Runner
 
 HOST_WORK_SECONDS = 30  # The allowance for work on the host, which no deadline covers.
 
 
 @contextmanager
-def watchdog(runner: Runner, rescue: Callable[[], object], keep_open: Collection[int] = ()) -> Iterator[None]:
+def watchdog(runner: Runner | None, rescue: Callable[[], object], keep_open: Collection[int] = ()) -> Iterator[None]:
     """Runs `rescue`, which must be bounded, if the block raises, or if the module dies or freezes in it.
 
-    A module counts as frozen once it is well past the deadline that it last worked under.
+    A module counts as frozen once it is well past the deadline that its `runner` last worked under.
     """
     ours, theirs = socket.socketpair()
     with ours:
@@ -54,7 +57,9 @@ def _fork() -> int:
             raise SandboxError(f"The watchdog could not be started, so nothing was run: {error.strerror}.") from error
 
 
-def _watch(line: socket.socket, runner: Runner, rescue: Callable[[], object], keep_open: Collection[int]) -> None:
+def _watch(
+    line: socket.socket, runner: Runner | None, rescue: Callable[[], object], keep_open: Collection[int]
+) -> None:
     os.setsid()  # Ansible ends an async task by killing its process group.
     gc.freeze()  # Or an inherited object could close its descriptor again, when the number has been reused.
     null = os.open(os.devnull, os.O_RDWR)
@@ -66,7 +71,7 @@ def _watch(line: socket.socket, runner: Runner, rescue: Callable[[], object], ke
                 os.close(fd)
     line.settimeout(1)
     line.send(b"\0")
-    while runner.current_deadline.overdue_by() < runner.api_timeout + HOST_WORK_SECONDS:
+    while not runner or runner.current_deadline.overdue_by() < runner.api_timeout + HOST_WORK_SECONDS:
         with suppress(socket.timeout):
             if line.recv(1):
                 return

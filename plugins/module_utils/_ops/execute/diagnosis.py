@@ -5,20 +5,31 @@
 from __future__ import annotations
 
 import re
+import signal
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..._engine.engine import Engine
 from ..._model import lease
 from ..._model.command import Command
+from ..._model.counters import Counters, increase
 from ..._model.errors import SandboxError
 from ..._model.labels import LabelKeys
 from ..._model.resources import KILLED, Container
 from ..._model.units import format_size
+from ..._model.workspace import WORKSPACE
+from ..._model.writable import SCRATCH
 from ..._text.display import one_line
-from ..._text.masking import last_lines, masked
+from ..._text.excerpt import last_lines
+from ..._text.masking import masked
+from ..._text.secrets import Secrets
 from ..common.inventory import inspect_unless_gone
+from .meter import free_space
 
 _TIME = 2.0
+_LINES_SHOWN = 15
+_SIGNALLED = 128
+_SHARED_MEMORY = "/dev/shm"
 # How runc, crun and gVisor word a command, a directory or a user that does not exist or cannot be used.
 _WRONG_COMMAND = re.compile(r'exec: "|executable|chdir|working directory|unable to find (user|group)')
 
@@ -28,23 +39,59 @@ def is_wrong_command(engine_words: str) -> bool:
     return bool(_WRONG_COMMAND.search(engine_words))
 
 
-def why_it_exited(engine: Engine, keys: LabelKeys, container: Container, code: int, began: float) -> str:
-    cause = _cause(engine.next_phase(_TIME), keys, container, code, began)
-    return f"The command exited with code {code}. {cause}".strip()
+def why_it_exited(
+    engine: Engine, keys: LabelKeys, container: Container, code: int, began: float, limits: list[str]
+) -> str:
+    """`limits` are those that the kernel has shown to be hit."""
+    causes = limits or [_cause(engine.next_phase(_TIME), keys, container, code, began)]
+    return " ".join(filter(None, [f"The command exited with code {code}.", _signal(code), *causes]))
+
+
+def limits_hit(container: Container, before: Counters, after: Counters) -> list[str]:
+    found = [_out_of_memory(container)] if increase(before.oom_kills, after.oom_kills) else []
+    if increase(before.refused_forks, after.refused_forks):
+        found.append(f"The sandbox reached its limit of {container.pids} processes and threads. Raise pids.")
+    return found
+
+
+def full_file_systems(engine: Engine, container: Container) -> list[str]:
+    mounts = {each.path: each.type for each in container.mounts if each.path in (*SCRATCH, WORKSPACE)}
+    spaces = free_space(engine, container, [*mounts, _SHARED_MEMORY])
+    found = {}
+    for path, space in spaces.items():
+        if space.is_full and mounts.get(path, "tmpfs") == "tmpfs":
+            found[path] = f"{path} is full ({format_size(space.size)}). Raise memory, of which {path} gets half."
+        elif space.is_full:
+            found["disk"] = (
+                f"The engine's disk, which holds {WORKSPACE}, is full. `docker system df` shows what is on it."
+            )
+    return list(found.values())
+
+
+def _out_of_memory(container: Container) -> str:
+    limit = f" (the limit is {format_size(container.memory)})" if container.memory else ""
+    return f"A process was killed because the sandbox ran out of memory{limit}. Raise memory."
+
+
+def _signal(code: int) -> str:
+    """An engine, like a shell, does not tell death by a signal from an exit with that code."""
+    with suppress(ValueError):
+        number = signal.Signals(code - _SIGNALLED)
+        return f"That stands for {number.name} ({signal.strsignal(number)})."
+    return ""
 
 
 def _cause(engine: Engine, keys: LabelKeys, container: Container, code: int, began: float) -> str:
-    if code == KILLED and lease.has_expired(keys.expiry(container.labels)):
+    if code != KILLED:
+        return ""
+    if lease.has_expired(keys.expiry(container.labels)):
         return "The sandbox's lease expired and cut it short."
     with suppress(SandboxError):
-        # The event can trail the exit by a moment.
-        linger = 0.2 if code == KILLED else 0
-        if engine.traits.has_oom_events and engine.ran_out_of_memory(container.resource, began, linger):
-            limit = f" (the limit is {format_size(container.memory)})" if container.memory else ""
-            return f"A process was killed because the sandbox ran out of memory{limit}."
-        if code == KILLED:
-            now = inspect_unless_gone(engine, container.resource)
-            return "It was killed." if now and now.alive else "The sandbox was stopped under it."
+        # The counters go with a container that the kernel has ended. The event can trail the exit by a moment.
+        if engine.traits.has_oom_events and engine.ran_out_of_memory(container.resource, began, 0.2):
+            return _out_of_memory(container)
+        now = inspect_unless_gone(engine, container.resource)
+        return "" if now and now.alive else "The sandbox was stopped under it."
     return ""
 
 
@@ -71,7 +118,8 @@ def root_hint(user: str | None, owner: str | None, stderr: str) -> list[str]:
     return ["In a sandbox root has no capabilities, so it cannot write to the workspace, which another user owns."]
 
 
-def quote_output(stdout: str, stderr: str, count: int, secrets: list[str]) -> list[str]:
+def quote_output(ends: Mapping[str, str], sensitive: Sequence[str], secrets: Secrets) -> list[str]:
     """The end of each stream, as lines for a message."""
-    streams = {"stdout": stdout, "stderr": stderr}
-    return [f"  {name}| {line}" for name, text in streams.items() for line in last_lines(text, count, secrets)]
+    return [
+        f"  {name}| {line}" for name, end in ends.items() for line in last_lines(end, _LINES_SHOWN, sensitive, secrets)
+    ]

@@ -1,13 +1,10 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The file on the host that gets a command's output as it comes."""
+"""Writes one command's output to its log as it comes, up to max_log."""
 
 from __future__ import annotations
 
-import os
-import stat
-
-from ..._model.errors import BadInput
+from ..._model.command import Log
 from ..._model.units import format_size
 from ..._text.display import quoted
 
@@ -17,36 +14,34 @@ def is_log_problem(problem: str) -> bool:
 
 
 class LogFile:
-    """Appends, so that several commands can share one file and `tail -f` keeps its place."""
-
-    def __init__(self, path: str, limit: int) -> None:
-        self._path = path
+    def __init__(self, log: Log, limit: int) -> None:
+        self._path = log.path
+        self._file = log.open()
         self._limit = limit
         self._written = 0
+        self._is_in_line = False
         self._error: OSError | None = None
-        try:
-            # Without O_NONBLOCK, opening a FIFO would wait for a reader.
-            fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
-            self._file = open(fd, "ab")  # noqa: SIM115
-            if not stat.S_ISREG(os.fstat(fd).st_mode):
-                raise BadInput(f"log_path {quoted(path)} is not a regular file.")
-            os.fchmod(fd, 0o600)
-        except OSError as error:
-            cause = "it is a symbolic link" if os.path.islink(path) else error.strerror
-            raise BadInput(f"log_path {quoted(path)} cannot be written: {cause}.") from error
 
     def add(self, data: bytes | memoryview) -> None:
         room = self._limit - self._written
         self._written += len(data)
-        if room < 0 or self._error:
-            return
-        try:
-            self._file.write(data[:room])
+        if room >= 0:
+            self._write(data[:room])
             if len(data) > room:
-                self._file.write(f"\n[... the rest is cut: max_log is {format_size(self._limit)} ...]\n".encode())
-            self._file.flush()
-        except OSError as error:
-            self._error = error  # The command runs on. It is the task that fails, afterwards.
+                self._write(f"\n[... the rest is cut: max_log is {format_size(self._limit)} ...]\n".encode())
+
+    def note(self, line: str) -> None:
+        """A line of ours, which max_log does not count."""
+        self._write(b"\n" * self._is_in_line + f"{line}\n".encode(errors="replace"))
+
+    def _write(self, data: bytes | memoryview) -> None:
+        if data and not self._error:
+            self._is_in_line = data[-1:] != b"\n"
+            try:
+                self._file.write(data)
+                self._file.flush()
+            except OSError as error:
+                self._error = error  # The command runs on. It is the task that fails, afterwards.
 
     def close(self) -> tuple[list[str], list[str]]:
         """Returns the problems and the warnings."""

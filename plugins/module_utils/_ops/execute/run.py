@@ -6,13 +6,14 @@ from __future__ import annotations
 
 import posixpath
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..._engine.deadline import Deadline
 from ..._engine.demultiplexer import STDERR, STDOUT
 from ..._engine.engine import Engine
 from ..._model import lease
 from ..._model.command import Command
+from ..._model.counters import Counters, Usage
 from ..._model.errors import (
     CANCELLED_CODE,
     TIMEOUT_CODE,
@@ -34,11 +35,10 @@ from ..common import lifecycle
 from ..common.inventory import is_removed, noticing_removal, predict_use, require_containers
 from ..common.users import account, user_name
 from ..common.watchdog import watchdog
-from .diagnosis import failed_line, is_wrong_command, quote_output, root_hint, skipped_lines, why_it_exited
+from . import diagnosis, meter
 from .grace import Grace
 from .output import CommandOutput
 
-_NOT_LAUNCHED = (126, 127)
 _LEAST_TIME_TO_FIND = 5  # A very short timeout is meant for the command, not for finding its sandbox.
 
 
@@ -54,6 +54,8 @@ class ExecResult:
     stopped: bool = False
     restarted: bool = False
     duration: float = 0.0
+    usage: Usage = field(default_factory=Usage)
+    ends: dict[str, str] = field(default_factory=dict, repr=False)  # Of a failed command's streams, for the message.
 
 
 def execute(
@@ -73,27 +75,34 @@ def execute(
         if check_mode:
             outcome.include(predict_use(engine, keys, name))
             return outcome
-        containers = require_containers(engine, keys, name)
-        if start and not containers.main.alive and not lease.has_expired(keys.expiry(containers.main.labels)):
-            containers = containers.as_running(keys)
-            outcome.include(lifecycle.restart(engine, keys, containers))
-            if outcome.failed:
-                return outcome
+        found = find_sandbox(engine, keys, name, start=start)
+        outcome.include(found)
+        if outcome.has_errors:
+            return outcome
+        containers = found.value
         ran = run_command(engine, keys, containers, command, restart=restart)
         outcome.include(ran)
-        result = outcome.value = ran.value
-        if result.rc in _NOT_LAUNCHED:  # The engine gives its reason as if the command had printed it.
-            outcome.problems += quote_output(result.stdout, result.stderr, 2, _sensitive(containers.main, command))
+        outcome.value = ran.value
+        outcome.problems += diagnosis.quote_output(ran.value.ends, _sensitive(containers.main, command), command.masked)
     if outcome.cancelled:
         outcome.value.rc = CANCELLED_CODE
     return outcome
+
+
+def find_sandbox(engine: Engine, keys: LabelKeys, name: str, *, start: bool) -> Outcome[SandboxContainers]:
+    found = Outcome(require_containers(engine, keys, name))
+    main = found.value.main
+    if start and not main.alive and not lease.has_expired(keys.expiry(main.labels)):
+        found.value = found.value.as_running(keys)
+        found.include(lifecycle.restart(engine, keys, found.value))
+    return found
 
 
 def run_command(
     engine: Engine, keys: LabelKeys, containers: SandboxContainers, command: Command, *, restart: bool = False
 ) -> Outcome[ExecResult]:
     """It raises only before the command can have started."""
-    _require_running(keys, containers.main)
+    require_running(keys, containers.main)
     with noticing_removal(engine, containers.main):
         user = command.user or containers.main.labels.get(keys.user)
         has_proxy = bool(keys.stored_settings(containers.main.labels).get("allow"))
@@ -108,7 +117,7 @@ def _sensitive(main: Container, command: Command) -> list[str]:
     return [*command.sensitive_values(), *(value for key, value in main.env.items() if key not in ("PATH", "HOME"))]
 
 
-def _require_running(keys: LabelKeys, main: Container) -> None:
+def require_running(keys: LabelKeys, main: Container) -> None:
     name = main.labels[keys.id]
     if lease.has_expired(keys.expiry(main.labels)):
         raise PreconditionFailed(
@@ -144,13 +153,15 @@ class _CommandRun:
         self.containers = containers
         self.command = command
         self.outcome = Outcome(ExecResult(), changed=True)
-        self.output = CommandOutput(command)
+        self.output = CommandOutput(command, containers.main.labels[keys.id])
+        self.counters_before = Counters() if command.reader else meter.read_counters(engine, containers.main)
         self.began = time.time()
 
     def until_over(self, exec_id: str, user: str, restart: bool) -> Outcome[ExecResult]:
         outcome, command, deadline = self.outcome, self.command, Deadline(self.command.timeout)
         phase = self.engine.next_phase(command.timeout + command.stop_grace)
         grace = Grace(phase, self.containers.main.resource, user, command.timeout, command.stop_grace)
+        self.output.begin()
         try:
             try:
                 with noticing_removal(self.engine, self.containers.main), grace:
@@ -174,21 +185,33 @@ class _CommandRun:
             elif state:
                 self._note_exit(state)
         if self.output.lines and outcome.value.rc:
-            outcome.problems += failed_line(command, self.output.lines.number)
+            outcome.problems += diagnosis.failed_line(command, self.output.lines.number)
         elif self.output.lines and outcome.value.rc == 0:
-            outcome.warnings += skipped_lines(command, self.output.lines.number)
+            outcome.warnings += diagnosis.skipped_lines(command, self.output.lines.number)
         outcome.warnings += grace.warnings
+        self.output.end(self._ending(), outcome.value.duration, passed=not outcome.failed)
+        if outcome.value.rc != 0 and outcome.changed:
+            outcome.value.ends = {
+                "stdout": self.output.captures[STDOUT].end(),
+                "stderr": self.output.captures[STDERR].end(),
+            }
         if self.output.log:
             problems, warnings = self.output.log.close()
             outcome.problems += problems
             outcome.warnings += warnings
         return outcome
 
+    def _ending(self) -> str:
+        result = self.outcome.value
+        if result.timed_out or self.outcome.cancelled:
+            return "timed out" if result.timed_out else "cancelled"
+        return "no exit code" if result.rc is None else f"exit code {result.rc}"
+
     def _wait(self, phase: Engine, exec_id: str) -> ExecState | None:
         """How the command ended, or None if the engine refused to start it. It raises if that is not known."""
         container = self.containers.main.resource
         try:
-            phase.run_exec(container, exec_id, self.command.stdin, self.output.add)
+            phase.run_exec(container, exec_id, self.command.stdin, self.command.reader or self.output.add)
         except Refused as refusal:
             self._confirm_refusal(refusal, exec_id)
             return None
@@ -213,17 +236,30 @@ class _CommandRun:
 
     def _note_exit(self, state: ExecState) -> None:
         outcome, result, main = self.outcome, self.outcome.value, self.containers.main
-        if not state.launched and not is_wrong_command(words := result.stdout + result.stderr):
+        if not state.launched and not diagnosis.is_wrong_command(
+            words := "".join(each.end() for each in self.output.captures.values())
+        ):
             outcome.value, outcome.changed = ExecResult(), False
             words = masked(words, _sensitive(main, self.command))
             outcome.record(Refused("start-exec", main.name, 500, f"the command was not started: {words}"))
             return
-        result.rc = state.code
+        result.rc, is_metered = state.code, not self.command.reader
+        limits = self._note_counters(meter.read_counters(self.engine, main)) if is_metered else []
         if state.code == KILLED and is_removed(self.engine, main):
             outcome.record(SandboxRemoved())
         elif state.code:
-            outcome.problems.append(why_it_exited(self.engine, self.keys, main, state.code, self.began))
-            outcome.problems += root_hint(self.command.user, main.labels.get(self.keys.user), result.stderr)
+            limits += diagnosis.full_file_systems(self.engine, main) if is_metered and state.launched else []
+            outcome.problems.append(
+                diagnosis.why_it_exited(self.engine, self.keys, main, state.code, self.began, limits)
+            )
+            outcome.problems += diagnosis.root_hint(
+                self.command.user, main.labels.get(self.keys.user), self.output.captures[STDERR].end()
+            )
+
+    def _note_counters(self, now: Counters) -> list[str]:
+        """Returns the limits that were hit."""
+        self.outcome.value.usage = now.usage_since(self.counters_before)
+        return diagnosis.limits_hit(self.containers.main, self.counters_before, now)
 
     def _note_output(self) -> None:
         self.output.flush()
@@ -249,6 +285,8 @@ class _CommandRun:
 
     def _contain(self, restart: bool) -> None:
         outcome, result = self.outcome, self.outcome.value
+        # Only from the host, since the stop must not wait for a call.
+        outcome.problems += self._note_counters(meter.counters_from_host(self.containers.main))
         outcome.include(lifecycle.stop(self.engine, self.containers.to_stop()))
         result.stopped = not outcome.remaining
         expired = lease.has_expired(self.keys.expiry(self.containers.main.labels))

@@ -4,17 +4,15 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
-import re
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from itertools import takewhile
-from pathlib import Path
 from typing import NamedTuple
 
+from ..._files.destination import Destination
 from ..._files.selection import Parts, Selection, is_pattern
-from ..._files.unpack import FetchLimits, FetchResult
+from ..._files.unpack import FetchResult
 from ..._model.errors import PreconditionFailed
 from ..._model.outcome import Outcome
 from ..._model.workspace import REPO, parts_below
@@ -33,32 +31,23 @@ class Artifact(NamedTuple):
 
 
 def fetch_artifacts(
-    route: Route, artifacts: Sequence[Artifact], dest: str, limits: FetchLimits, job_failed: bool
+    route: Route, artifacts: Sequence[Artifact], dest: Destination, job_failed: bool
 ) -> Outcome[FetchResult]:
     """One artifact that fails does not keep the others from arriving."""
-    fetcher = _Fetcher(route, dest, limits)
+    fetcher = _Fetcher(route, dest)
     missing = fetcher.fetch(list(dict.fromkeys(each.parts for each in artifacts)))
     outcome = fetcher.outcome
     for parts, optional in artifacts:
         if parts in missing:
-            path = _first_match(dest, parts)
+            path = None
+            with outcome.catching():
+                path = dest.first_match(parts, partial(route.engine.next_phase().check, "get-archive", ""))
             old = f" {quoted(path)} is an old one, from an earlier job." if path else ""
             if old or not optional:
                 notes = outcome.warnings if job_failed or optional else outcome.problems
                 notes.append(f"The artifact {quoted(posixpath.join(REPO, *parts))} is missing.{old}")
     outcome.warnings += outcome.value.warnings()
     return outcome
-
-
-def _first_match(dest: str, parts: Parts) -> str | None:
-    if os.path.lexists(path := os.path.join(dest, *parts)):
-        return path
-    if _fixed_start(parts) == parts:
-        return None
-    pattern = (part if part == "**" else re.sub(r"\*+", "*", part).replace("[", "[[]") for part in parts)
-    with suppress(OSError):
-        return next(map(str, Path(dest).glob("/".join(pattern))), None)
-    return None
 
 
 def _fixed_start(pattern: Parts) -> Parts:
@@ -70,11 +59,10 @@ def _is_below(parts: Parts, directory: Parts) -> bool:
 
 
 class _Fetcher:
-    def __init__(self, route: Route, dest: str, limits: FetchLimits) -> None:
+    def __init__(self, route: Route, dest: Destination) -> None:
         self.outcome = Outcome(FetchResult())
         self._route = route
         self._dest = dest
-        self._limits = limits
         self._settled: set[Parts] = set()  # What has arrived, or has had its failure recorded.
 
     def fetch(self, wanted: list[Parts]) -> set[Parts]:
@@ -115,7 +103,7 @@ class _Fetcher:
         return source if source.exists else None
 
     def _take(self, source: ResolvedPath, parts: Parts, selection: Selection | None = None) -> bool:
-        fetched = fetch_from(self._route, source, self._dest, parts, self._limits, selection)
+        fetched = fetch_from(self._route, source, self._dest, parts, selection)
         self.outcome.include(fetched)
         self.outcome.value.add(fetched.value)
         return not fetched.failed

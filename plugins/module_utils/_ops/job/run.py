@@ -4,16 +4,17 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from ..._engine.engine import Engine
-from ..._files.pack import Exclude
-from ..._files.staging import missing_directories
-from ..._files.unpack import FetchLimits, FetchResult
+from ..._files.destination import Destination
+from ..._files.source import Source, SourceInfo
+from ..._files.unpack import FetchResult
 from ..._model.cache import CacheSpec
-from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, BadInput, SandboxRemoved
+from ..._model.counters import Usage, total_usage
+from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, SandboxRemoved
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Resource
@@ -21,7 +22,6 @@ from ..._model.sandbox import SandboxContainers
 from ..._model.services import service_name
 from ..._model.spec import SandboxSpec
 from ..._model.workspace import REPO
-from ..._text.display import quoted
 from ..cache.restore import restore
 from ..cache.save import save
 from ..common import lifecycle
@@ -30,7 +30,7 @@ from ..common.watchdog import watchdog
 from ..create.converge import Convergence
 from ..execute.run import ExecResult
 from ..helper.egress import Egress, refusal_notes
-from ..transfer.copy import check_source, copy_into, worktree_warnings
+from ..transfer.copy import copy_into, describe
 from ..transfer.route import Route
 from .artifacts import Artifact, fetch_artifacts
 from .steps import Step, StepResult, run_steps
@@ -40,12 +40,10 @@ CLOSING_SECONDS = 600  # What the fetch and the saves get after the job's own ti
 
 class Job(NamedTuple):
     sandbox: SandboxSpec
-    src: str | None
-    exclude: Exclude
+    src: Source | None
     steps: list[Step]
     artifacts: list[Artifact]
-    dest: str
-    limits: FetchLimits
+    dest: Destination | None  # None without artifacts.
     keep_on_failure: bool
     caches: list[CacheSpec]
 
@@ -67,6 +65,7 @@ class JobResult(FetchResult):
     cache: list[CacheResult] = field(default_factory=list)
     egress: list[Egress] = field(default_factory=list)
     dead_services: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
 
 
 def default_ttl(timeout: float, api_timeout: float) -> float:
@@ -86,13 +85,14 @@ class _JobRun:
         self.convergence = Convergence(engine, keys, job.sandbox, must_be_new=True)
         self.outcome = Outcome(JobResult(name=job.sandbox.name, cache=[CacheResult(each.key) for each in job.caches]))
         self.other_leftovers: list[Resource] = []  # Of a save. The sandbox's teardown does not cover them.
+        self.source: SourceInfo | None = None
         self.has_run_steps = False
         self.is_stopped = False
 
     def run(self, check_mode: bool) -> Outcome[JobResult]:
         outcome = self.outcome
         with outcome.catching():
-            self._check_host_paths()
+            self._check_paths()
             if check_mode:
                 outcome.include(self.convergence.predict())
             else:
@@ -103,15 +103,12 @@ class _JobRun:
             outcome.value.rc = outcome.value.rc or CANCELLED_CODE
         return outcome
 
-    def _check_host_paths(self) -> None:
-        job = self.job
-        if job.src:
-            check_source(job.src)
-            if not os.path.isdir(job.src):
-                raise BadInput(f"src {quoted(job.src)} is not a directory.")
-            self.outcome.warnings += worktree_warnings(job.src, job.exclude)
-        if job.artifacts:
-            missing_directories(os.path.abspath(job.dest))
+    def _check_paths(self) -> None:
+        if self.job.src:
+            self.source = describe(self.engine, self.job.src)
+            self.outcome.warnings += self.source.warnings
+        if self.job.dest:
+            self.job.dest.require_usable(partial(self.engine.check, "get-archive", ""))
 
     def _run_to_the_end(self) -> None:
         outcome, created = self.outcome, self.convergence.run()
@@ -144,8 +141,8 @@ class _JobRun:
                 result.restored_from = restored.value
             if outcome.failed:
                 return
-        if job.src:
-            outcome.include(copy_into(Route(self.engine, self.keys, containers.main), f"{job.src}/", REPO, job.exclude))
+        if job.src and self.source:
+            outcome.include(copy_into(Route(self.engine, self.keys, containers.main), job.src, self.source, REPO))
             if outcome.failed:
                 return
         sensitive = [
@@ -163,6 +160,7 @@ class _JobRun:
             outcome.problems += dead.values()
         else:
             outcome.warnings += dead.values()
+        outcome.value.usage = total_usage(each.outcome.value.usage for each in steps.value.steps)
         culprit = steps.value.culprit or ExecResult(rc=0)
         outcome.value.steps, outcome.value.rc, outcome.value.timed_out = (
             steps.value.steps,
@@ -189,9 +187,9 @@ class _JobRun:
         if (job.artifacts or (to_save and not job_failed)) and not (outcome.remaining or self.is_stopped):
             # Or a background process could change the files while they are being read.
             outcome.include(lifecycle.stop(engine, containers.to_stop()))
-        if job.artifacts and not outcome.engine_silent:
+        if job.dest and not outcome.engine_silent:
             route = Route(engine, self.keys, containers.main._replace(alive=bool(outcome.remaining)))
-            fetched = fetch_artifacts(route, job.artifacts, job.dest, job.limits, job_failed)
+            fetched = fetch_artifacts(route, job.artifacts, job.dest, job_failed)
             outcome.include(fetched)
             outcome.value.add(fetched.value)
         for cache, result in to_save:

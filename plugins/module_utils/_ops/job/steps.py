@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from ..._engine.engine import Engine
 from ..._model import proxy
-from ..._model.command import Command
+from ..._model.command import Command, Title
 from ..._model.errors import CANCELLED_CODE, PreconditionFailed
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.sandbox import SandboxContainers
-from ..._text.display import quoted
+from ..._text.display import one_line, quoted
 from ..common import lifecycle
 from ..common.helpers import dead_helpers
 from ..common.inventory import noticing_removal
@@ -25,7 +25,6 @@ from ..execute.run import ExecResult, run_command
 from ..helper.egress import Egress, cut_egress, read_egress
 
 ON_SUCCESS, ON_FAILURE, ALWAYS = WHEN = ("on_success", "on_failure", "always")
-_LINES_SHOWN = 15
 
 
 class Step(NamedTuple):
@@ -74,7 +73,8 @@ class _StepsRun:
             cut_network |= step.cut_network  # Also if this step is skipped, as the later ones count on it.
             if step.when not in (ALWAYS, ON_FAILURE if result.culprit else ON_SUCCESS):
                 continue
-            ran = self._run_step(step.command, cut_network)
+            title = Title(step.name, f"Step {number} of {len(steps)}, {one_line(step.name)}", step.allow_failure)
+            ran = self._run_step(step.command._replace(title=title), cut_network)
             result.steps.append(StepResult(step.name, ran))
             result.stopped = ran.value.stopped
             heading = f"Step {number} of {len(steps)}, {quoted(step.name)}, failed"
@@ -82,7 +82,7 @@ class _StepsRun:
                 ran.warnings.append(" ".join([f"{heading}, which is allowed.", *ran.problems]))
                 ran.problems = []
             elif ran.failed:
-                output = quote_output(ran.value.stdout, ran.value.stderr, _LINES_SHOWN, self.sensitive)
+                output = quote_output(ran.value.ends, self.sensitive, step.command.masked)
                 ran.problems = [" ".join([f"{heading}.", *ran.problems]), *output]
                 if cut_network and str(proxy.PORT) in "".join(output):
                     ran.problems.append(f"Port {proxy.PORT} was the proxy's, which network: none has taken away.")

@@ -1,0 +1,213 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Runs Ansible's own modules inside a sandbox, on the runner that sandbox_exec uses."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError, AnsibleFileNotFound
+from ansible.plugins.connection import ConnectionBase
+from ansible.utils.display import Display
+
+from ..module_utils._model.errors import SandboxError
+from ..module_utils._model.lease import KEEPER_PATH
+from ..module_utils._model.units import MIB, parse_size
+from ..module_utils._text.display import one_line, quoted
+from ..plugin_utils._orphan import ending_with_the_controller
+from ..plugin_utils._session import Session
+
+DOCUMENTATION = r"""
+name: sandbox
+author: The buildhost.sandbox maintainers
+short_description: Run tasks inside a sandbox
+description:
+  - Runs any module in the sandbox that C(ansible_host) names, as the sandbox's user.
+    Most modules need Python in its image.
+  - If a task times out or is cancelled, the sandbox is stopped, which ends all that the task started.
+    The next task starts it again. The workspace survives that, and C(/tmp) does not.
+  - Files arrive byte for byte. A fetched one must be a regular file within O(max_size), and brings no mode along.
+  - The engine is reached from the controller. For one on another host, use TLS, or forward its socket with
+    C(ssh -N -L /path/to/local.sock:/var/run/docker.sock HOST).
+notes:
+  - The playbook itself is still trusted. Its lookups, templates and delegated tasks run on the controller.
+  - What a task returns comes from the sandbox, facts too, and code in there can forge it.
+  - C(become) cannot work, as nothing in a sandbox can gain privileges. C(ansible_user) is not used.
+  - A task that ends by itself leaves its background processes running, as do those with C(async).
+requirements:
+  - The C(docker) SDK on the controller
+options:
+  remote_addr:
+    description: The sandbox's name.
+    type: str
+    vars:
+      - name: inventory_hostname
+      - name: ansible_host
+  command_timeout:
+    description: The deadline of each command, and of each 32MiB of a file that is sent.
+    type: raw
+    default: 30m
+    vars:
+      - name: ansible_sandbox_timeout
+  start:
+    description: Start the sandbox if it is stopped.
+    type: bool
+    default: true
+    vars:
+      - name: ansible_sandbox_start
+  max_size:
+    description: The largest file that may be fetched.
+    type: raw
+    default: 2GiB
+    vars:
+      - name: ansible_sandbox_max_size
+  max_output:
+    description: The most that a module may print, its result included. A task that prints more fails.
+    type: raw
+    default: 64MiB
+    vars:
+      - name: ansible_sandbox_max_output
+  pipelining:
+    description: Send a module through stdin, which saves four commands for each task.
+    type: bool
+    default: true
+    vars:
+      - name: ansible_sandbox_pipelining
+  label_prefix:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: str
+    vars:
+      - name: ansible_sandbox_label_prefix
+  api_timeout:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: raw
+    vars:
+      - name: ansible_sandbox_api_timeout
+  docker_host:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: str
+    vars:
+      - name: ansible_sandbox_docker_host
+  api_version:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: str
+    vars:
+      - name: ansible_sandbox_api_version
+  tls:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: bool
+    vars:
+      - name: ansible_sandbox_tls
+  validate_certs:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: bool
+    vars:
+      - name: ansible_sandbox_validate_certs
+  ca_path:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: str
+    vars:
+      - name: ansible_sandbox_ca_path
+  client_cert:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: str
+    vars:
+      - name: ansible_sandbox_client_cert
+  client_key:
+    description: As in M(buildhost.sandbox.sandbox_exec), with the same default.
+    type: str
+    vars:
+      - name: ansible_sandbox_client_key
+"""
+
+_PIECE = 32 * MIB  # Of a file that is sent, so that memory stays flat.
+_WRITE = f'PATH={KEEPER_PATH}; [ "$2" != 0 ] || : >"$1" && cat >>"$1" && wc -c <"$1"'
+_READ = f'PATH={KEEPER_PATH}; [ -f "$1" ] || {{ echo it is not a regular file >&2; exit 1; }}; head -c "$2" <"$1"'
+
+
+class Connection(ConnectionBase):
+    transport = "buildhost.sandbox.sandbox"
+    has_pipelining = True
+    has_tty = False
+
+    def get_option(self, option: str, hostvars: Any = None) -> Any:
+        """With a remote user, Ansible would look for that user's home in the sandbox."""
+        return None if option == "remote_user" else super().get_option(option, hostvars)
+
+    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+        if sudoable and self.become and self.become.success and self.become.success in cmd:
+            raise AnsibleError("become cannot work in a sandbox. Set ansible_become: false for this host.")
+        Display().vvv(f"EXEC {cmd}", host=self.get_option("remote_addr"))
+        return self._run(["/bin/sh", "-c", cmd], in_data)
+
+    def put_file(self, in_path: str, out_path: str) -> None:
+        Display().vvv(f"PUT {in_path} TO {out_path}", host=self.get_option("remote_addr"))
+        if not os.path.isfile(in_path):
+            raise AnsibleFileNotFound(f"{quoted(in_path)} is not a file on the controller.")
+        with open(in_path, "rb") as file:
+            sent = 0
+            while (piece := file.read(_PIECE)) or not sent:
+                code, size, words = self._run(["/bin/sh", "-c", _WRITE, "sh", out_path, str(sent)], piece)
+                sent += len(piece)
+                if code or size.strip() != b"%d" % sent:
+                    raise AnsibleError(f"{quoted(out_path)} did not arrive whole in the sandbox: {_text(words)}")
+                if not piece:
+                    break
+
+    def fetch_file(self, in_path: str, out_path: str) -> None:
+        """Only the content comes back, and `out_path` is touched only when all of it has."""
+        Display().vvv(f"FETCH {in_path} TO {out_path}", host=self.get_option("remote_addr"))
+        with _as_ansible_error():
+            limit = parse_size("ansible_sandbox_max_size", self.get_option("max_size"))
+        with tempfile.TemporaryFile(dir=os.path.dirname(os.path.abspath(out_path))) as content:
+            argv = ["/bin/sh", "-c", _READ, "sh", in_path, str(limit + 1)]
+            code, _, words = self._run(argv, None, content.write, limit + 1)
+            if code or content.tell() > limit:
+                cause = _text(words) if code else "it is larger than ansible_sandbox_max_size"
+                raise AnsibleError(f"{quoted(in_path)} cannot be fetched: {cause}.")
+            with suppress(FileNotFoundError):
+                os.unlink(out_path)  # A link is replaced, never written through.
+            content.seek(0)
+            with open(out_path, "xb") as file:
+                shutil.copyfileobj(content, file, MIB)
+
+    def reset(self) -> None:
+        """Nothing stays open between commands."""
+
+    def close(self) -> None:
+        self._connected = False
+
+    def _connect(self) -> Connection:
+        self._connected = True
+        return self
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session(self.get_option)
+
+    def _run(
+        self, argv: list[str], stdin: bytes | None, write: Callable[[bytes], object] | None = None, limit: int = 0
+    ) -> tuple[int, bytes, bytes]:
+        with ending_with_the_controller():  # The runner's watchdog then stops the sandbox.
+            with _as_ansible_error(AnsibleConnectionFailure):
+                containers = self._session.find()
+            with _as_ansible_error():
+                return self._session.run(containers, argv, stdin, write, limit)
+
+
+@contextmanager
+def _as_ansible_error(kind: type[AnsibleError] = AnsibleError) -> Iterator[None]:
+    try:
+        yield
+    except SandboxError as error:
+        raise kind(str(error)) from None
+
+
+def _text(words: bytes) -> str:
+    return one_line(words.decode(errors="replace")) or "no reason was given"

@@ -1,0 +1,129 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The module's end of the link. A thread answers the controller, so that nothing else ever waits to write."""
+
+from __future__ import annotations
+
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any
+
+from .._model.errors import SandboxError, TimedOut
+from .._model.live import LiveFeed
+from .spool import Spool
+from .wire import CHUNK, ERRORS, TOKEN_LENGTH, Message, Tokens, read_message
+
+_PAUSE = 0.1  # Output is gathered for so long, so that a line does not cost a request.
+_LONGEST_POLL = 1.0
+_GREETING_TIME = 5.0
+
+
+class PendingCall:
+    def __init__(self, call: Message) -> None:
+        self.call = call
+        self.reply = Message({})
+        self.answered = threading.Event()
+
+
+class LinkServer:
+    """`patience` is how long the controller may stay away while a call waits for it."""
+
+    def __init__(self, tokens: Tokens, live: LiveFeed | None, patience: float) -> None:
+        self.spool: Spool | None = None
+        self._tokens = tokens
+        self._live = live
+        self._patience = patience
+        self._waiting: deque[PendingCall] = deque()
+        self._current: PendingCall | None = None  # The one that the controller is working on.
+        self._requests = 0
+        self._last_contact = time.monotonic()
+        self._broken: str | None = None
+        self._is_closed = False
+        self._wake = threading.Event()
+        self._answering = threading.Lock()
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(f"\0{tokens.name}")
+        self._listener.listen()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def call(self, name: str, check: Callable[[], None], /, **arguments: Any) -> Any:
+        return self.finish(self.begin(name, **arguments), check).fields["reply"]
+
+    def begin(self, name: str, data: bytes = b"", /, **arguments: Any) -> PendingCall:
+        pending = PendingCall(Message({"call": name, "arguments": arguments}, data))
+        self._waiting.append(pending)
+        self._wake.set()
+        return pending
+
+    def finish(self, pending: PendingCall, check: Callable[[], None]) -> Message:
+        began = time.monotonic()
+        while not pending.answered.wait(_PAUSE / 2):
+            if not self._current and time.monotonic() - max(began, self._last_contact) > self._patience:
+                self._broken = self._broken or f"nothing came from it for {self._patience:g} s (api_timeout)"
+            if self._broken:
+                raise SandboxError(f"The link to the controller failed: {self._broken}.")
+            try:
+                check()
+            except TimedOut as error:
+                raise SandboxError(f"The task {error.message}, waiting for the controller.") from error
+        if "error" in pending.reply.fields:
+            kind, words = pending.reply.fields["error"]
+            raise ERRORS[kind](words)
+        return pending.reply
+
+    def close(self) -> None:
+        """Lets an answer that is on its way get out."""
+        self._is_closed = True
+        self._wake.set()
+        self._answering.acquire(timeout=_LONGEST_POLL)
+
+    def _accept(self) -> None:
+        while True:
+            relay, _ = self._listener.accept()
+            with relay, suppress(OSError, EOFError, ValueError):
+                relay.settimeout(_GREETING_TIME)
+                if relay.recv(TOKEN_LENGTH) == self._tokens.controller.encode():
+                    relay.sendall(self._tokens.module.encode())
+                    _, (stdin, stdout), _, _ = socket.recv_fds(relay, 1, 2)
+                    with open(stdin, "rb") as requests, open(stdout, "wb") as responses:
+                        self._serve(requests, responses)
+
+    def _serve(self, requests: IO[bytes], responses: IO[bytes]) -> None:
+        responses.write(f"\n{self._tokens.module}\n".encode())  # A login script may have printed before it.
+        responses.flush()
+        while True:
+            request = read_message(requests)
+            with self._answering:
+                self._take(request)
+                self._response(wants_live=request.fields["live"]).write(responses)
+
+    def _take(self, request: Message) -> None:
+        self._requests += 1
+        self._last_contact = time.monotonic()
+        if request.fields.get("broken") or request.fields["number"] != self._requests:
+            self._broken = self._broken or request.fields.get("broken") or "a message was lost or repeated"
+        elif self._current and request.fields.keys() & {"reply", "error"}:
+            self._current.reply = request
+            self._current.answered.set()
+            self._current = None
+
+    def _response(self, *, wants_live: bool) -> Message:
+        until = time.monotonic() + _LONGEST_POLL
+        while not (self._is_closed or self._broken):
+            if not (self._waiting or (self.spool and self.spool.backlog >= CHUNK)):
+                self._wake.wait(_PAUSE)
+            self._wake.clear()
+            has_call = bool(self._waiting)  # Read first, so that no call overtakes the log that came before it.
+            fields = {"lines": self._live.take() if self._live and wants_live else []}
+            if self.spool and (log := self.spool.take(CHUNK)):
+                return Message(fields, log)
+            if has_call:
+                self._current = self._waiting.popleft()
+                return Message({**fields, **self._current.call.fields}, self._current.call.data)
+            if fields["lines"] or time.monotonic() > until:
+                return Message(fields)
+        return Message({"end": True})

@@ -1,0 +1,102 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Holds a command's output until the controller asks for it, in bounded memory and without ever waiting."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+from .._text.secrets import Secrets
+from .._text.terminal import rendered
+from .units import KIB
+
+OUTPUT, SKIPPED, BEGUN, PASSED, TOLERATED, FAILED = "output", "skipped", "begun", "passed", "tolerated", "failed"
+LiveLine = tuple[str, str, str]  # One of those kinds, the command's label, and the text.
+
+_BURST = 256 * KIB  # So much is shown at once.
+_RATE = 16 * KIB  # And so much more for each second.
+_LAST_SCREEN = 4 * KIB  # The end of a command is shown in any case.
+_LONGEST_LINE = 8 * KIB
+_PATIENCE = 0.5  # How long an unfinished line waits for its end.
+
+
+class LiveFeed:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._label, self._secrets = "", Secrets(())
+        self._ready: list[tuple[str, str, bytes]] = []
+        self._lines = bytearray()
+        self._unfinished: dict[int, tuple[bytearray, float]] = {}  # By stream, with the time of its first byte.
+        self._skipped = 0
+        self._allowance, self._reckoned, self._thinned = float(_BURST), time.monotonic(), 0.0
+
+    def note(self, kind: str, text: str) -> None:
+        with self._lock:
+            self._ready.append((kind, self._label, text.encode(errors="replace")))
+
+    def begin(self, label: str, secrets: Secrets) -> None:
+        with self._lock:
+            self._label, self._secrets = label, secrets
+
+    def add(self, stream: int, data: bytes | memoryview) -> None:
+        with self._lock:
+            line, since = self._unfinished.pop(stream, (bytearray(), time.monotonic()))
+            line += data
+            end = line.rfind(b"\n") + 1
+            if len(line) - end > _LONGEST_LINE:
+                line += b"\n"
+                end = len(line)
+            self._lines += memoryview(line)[:end]
+            if end < len(line):
+                self._unfinished[stream] = (line[end:], time.monotonic()) if end else (line, since)
+            if len(self._lines) > 2 * _BURST:
+                self._skip_all_but(_BURST)
+
+    def end(self) -> None:
+        with self._lock:
+            self._release(is_end=True)
+
+    def take(self) -> list[LiveLine]:
+        with self._lock:
+            self._release(is_end=False)
+            ready, self._ready = self._ready, []
+        taken = []
+        for kind, label, data in ready:
+            text = data.decode(errors="replace")
+            lines = text.removesuffix("\n").split("\n") if kind == OUTPUT else [text]
+            taken += [(kind, label, self._shown(line)) for line in lines]
+        return taken
+
+    def _shown(self, line: str) -> str:
+        """A change of colour, as grep makes, may have stood inside a secret."""
+        if self._secrets and (plain := rendered(line)) != (hidden := self._secrets.masked(plain)):
+            return hidden
+        return rendered(line, colour=True)
+
+    def _release(self, *, is_end: bool) -> None:
+        now = time.monotonic()
+        self._allowance, self._reckoned = min(_BURST, self._allowance + (now - self._reckoned) * _RATE), now
+        for stream, (line, since) in list(self._unfinished.items()):
+            if is_end or now - since > _PATIENCE:
+                self._lines += line + b"\n"
+                del self._unfinished[stream]
+        if len(self._lines) > self._allowance:
+            if now - self._thinned < 1 and not is_end:
+                return
+            self._thinned = now
+            self._skip_all_but(max(int(self._allowance) // 2, _LAST_SCREEN))
+        if self._skipped:
+            words = f"[... {self._skipped:,} bytes of output not shown ...]"
+            self._ready.append((SKIPPED, self._label, words.encode()))
+        if self._lines:
+            self._ready.append((OUTPUT, self._label, bytes(self._lines)))
+        self._allowance = max(0, self._allowance - len(self._lines))
+        self._lines, self._skipped = bytearray(), 0
+
+    def _skip_all_but(self, kept: int) -> None:
+        start = len(self._lines) - kept
+        if start > 0:
+            start = self._lines.find(b"\n", start - 1, -1) + 1 or start
+            del self._lines[:start]
+            self._skipped += start

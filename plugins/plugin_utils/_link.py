@@ -1,0 +1,192 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The controller's end of the link: it polls the module, and carries out its calls. wire.py has the protocol."""
+
+from __future__ import annotations
+
+import contextvars
+import io
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from ..module_utils._files.archive import Archive
+from ..module_utils._files.destination import Incoming
+from ..module_utils._files.selection import Parts
+from ..module_utils._files.source import Placement
+from ..module_utils._link.wire import CHUNK, ERRORS, TOKEN_LENGTH, Message, Tokens
+from ..module_utils._model.errors import SandboxError
+from ..module_utils._ops.common.watchdog import watchdog
+from ..module_utils._text.display import one_line
+from ._files import ControllerFiles
+from ._live import LiveDisplay
+from ._relay import NoModule, PollingRelay
+
+_WIND_DOWN = 30.0  # For taking back a fetch that was cut short.
+_TIME_TO_END = 2.0  # A module that has closed the link returns its result within this time.
+
+
+class _Ended(Exception):
+    """The module has nothing more to ask."""
+
+
+class _Interrupted(Exception):
+    """The module has given a transfer up, and gone on to another call."""
+
+    def __init__(self, call: Message) -> None:
+        self.call = call
+
+
+class LinkClient:
+    def __init__(self, files: ControllerFiles | None, display: LiveDisplay | None) -> None:
+        self.tokens = Tokens(*(os.urandom(TOKEN_LENGTH // 2).hex() for _ in Tokens._fields))
+        self.failure: str | None = None
+        self._files = files
+        self._display = display
+        self._relay: PollingRelay | None = None
+        self._requests = 0
+        self._module_ended = threading.Event()
+        self._thread = threading.Thread(target=contextvars.copy_context().run, args=(self._run,), daemon=True)
+
+    def start(self, relay: PollingRelay) -> None:
+        if not self._relay:
+            self._relay = relay
+            self._thread.start()
+
+    def close(self) -> None:
+        self._module_ended.set()
+        if self._relay:
+            if self._requests:  # The module's last answer may still be on its way.
+                self._thread.join(_TIME_TO_END)
+            self._relay.close()
+            self._thread.join(_WIND_DOWN)
+            self._relay.close()  # It may have been starting.
+
+    def _run(self) -> None:
+        try:
+            call = self._next_call(Message({}))
+            while True:
+                try:
+                    call = self._next_call(self._reply_to(call))
+                except _Interrupted as interrupted:
+                    call = interrupted.call
+        except _Ended:
+            pass
+        except Exception as error:  # Of any connection plugin, or from whatever a host has sent.
+            if not self._module_ended.wait(_TIME_TO_END):
+                self.failure = one_line(str(error) or type(error).__name__)
+                self._tell_module(self.failure)
+
+    def _tell_module(self, failure: str) -> None:
+        """Or it would wait for a reply until its deadline."""
+        assert self._relay
+        self._relay.close()
+        with suppress(Exception):
+            self._relay.exchange(Message({"broken": failure, "live": False}))
+
+    def _next_call(self, reply: Message) -> Message:
+        """Sends the reply to the last call. Live output and the log are dealt with while it waits."""
+        assert self._relay
+        while True:
+            self._check()
+            wants_live = bool(self._display and self._display.is_ready)
+            fields = {**reply.fields, "number": self._requests + 1, "live": wants_live}
+            try:
+                response = self._relay.exchange(Message(fields, reply.data))
+            except NoModule:
+                if self._requests:
+                    raise EOFError("the module is no longer listening") from None
+                continue
+            except OSError as error:  # Or a fetch would take it for an error of the controller's disk.
+                raise EOFError(str(error)) from error
+            self._requests, reply = self._requests + 1, Message({})
+            if "end" in response.fields:
+                raise _Ended
+            if self._display:
+                self._display.show(response.fields["lines"])
+            if "call" in response.fields:
+                return response
+            if response.data and self._files:
+                self._files.append_to_log(response.data)
+
+    def _check(self) -> None:
+        if self._module_ended.is_set():
+            raise _Ended
+
+    def _reply_to(self, call: Message) -> Message:
+        files, arguments = self._files, call.fields["arguments"]
+        if not files:
+            raise ValueError("the host asked for files, and the task has none on the controller")
+        work: dict[str, Callable[[], Any]] = {
+            "describe_source": lambda: files.source.describe(self._check),
+            "pack": lambda: self._pack(files, Placement(**arguments)),
+            "check_dest": lambda: files.destination.require_usable(self._check),
+            "receive": lambda: self._receive(files, Incoming(**arguments)),
+            "first_match": lambda: files.destination.first_match(_below_dest(arguments["pattern"]), self._check),
+            "check_log": files.check_log,
+            "close_log": files.close_log,
+        }
+        try:
+            return Message({"reply": work[call.fields["call"]]()})
+        except SandboxError as error:
+            files.keep_old_results()  # If they are still there, the job has failed on its paths or its source.
+            kind = next(name for name, each in ERRORS.items() if isinstance(error, each))
+            return Message({"error": [kind, str(error)]})
+
+    def _expect(self, reply: Message, *names: str) -> Message:
+        if (call := self._next_call(reply)).fields["call"] not in names:
+            raise _Interrupted(call)
+        return call
+
+    def _pack(self, files: ControllerFiles, placement: Placement) -> dict[str, Any]:
+        for chunk in _gathered(files.source.chunks(placement, self._check)):
+            self._expect(Message({"reply": None}, chunk), "more")
+        return asdict(files.source.packed)
+
+    def _receive(self, files: ControllerFiles, incoming: Incoming) -> list[Any]:
+        incoming = incoming._replace(place=_below_dest(incoming.place))
+        files.drop_old_results()
+        done = Message({"reply": None})
+        with files.destination.receiving(incoming, self._check, partial(watchdog, None)) as receiver:
+            receiver.unpack(Archive(io.BufferedReader(_Stream(lambda: self._expect(done, "data").data))))
+            while (call := self._expect(done, "data", "merge")).fields["call"] == "data":
+                pass  # The second block of the archive's end marker.
+            fetched, changed, warnings = receiver.merge(has_matches=call.fields["arguments"]["has_matches"])
+        return [asdict(fetched), changed, warnings]
+
+
+def _below_dest(parts: Parts) -> Parts:
+    if any(part in ("", ".", "..") or "/" in part or "\0" in part for part in parts):
+        raise ValueError("the host named a path outside dest")
+    return tuple(parts)
+
+
+def _gathered(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Each chunk costs a round trip."""
+    pieces, size = [], 0
+    for chunk in chunks:
+        pieces.append(chunk)
+        size += len(chunk)
+        if size >= CHUNK:
+            yield b"".join(pieces)
+            pieces, size = [], 0
+    if size:
+        yield b"".join(pieces)
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, next_chunk: Callable[[], bytes]) -> None:
+        self._next_chunk = next_chunk
+        self._chunk = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._chunk.readinto(buffer)):
+            self._chunk = io.BytesIO(self._next_chunk())
+        return count

@@ -1,0 +1,28 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Ends Ansible's worker when its controller is gone."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def ending_with_the_controller() -> Iterator[None]:
+    """The worker outlives a controller that is killed or loses its terminal, and would keep its command running."""
+    controller, done = multiprocessing.parent_process(), threading.Event()
+
+    def watch() -> None:
+        while controller and not done.wait(0.5):
+            if os.getppid() != controller.pid:
+                os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

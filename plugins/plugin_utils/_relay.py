@@ -1,0 +1,103 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Carries the link's messages to a running module and back, over the task's own kind of connection."""
+
+from __future__ import annotations
+
+import copy
+import io
+import shlex
+import subprocess
+import tempfile
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from ..module_utils._link.wire import RELAY, Message, Tokens, read_message
+from ..module_utils._text.display import one_line
+
+_NOT_EXECUTABLE = 126
+
+
+class NoModule(Exception):
+    """The relay ran, and the module was not listening. Nothing was delivered."""
+
+
+class PollingRelay:
+    """Starts a relay for each request, which every connection plugin can do."""
+
+    def __init__(self, connection: Any, interpreter: str, tokens: Tokens) -> None:
+        self._connection = copy.copy(connection)  # The task's own is busy with the module, and may expect become.
+        self._connection.become = None
+        self._tokens = "".join(tokens).encode()
+        self._greeting = f"{tokens.module}\n".encode()
+        # Only the become user may be able to run the modules' interpreter.
+        script = f'{interpreter} -ISc "$1" && exit; [ $? -ge {_NOT_EXECUTABLE} ] && exec python3 -ISc "$1"'
+        self._command = shlex.join(["/bin/sh", "-c", script, "sh", RELAY])
+
+    def exchange(self, request: Message) -> Message:
+        stdin = b"".join([self._tokens, *request.parts()])
+        code, stdout, stderr = self._connection.exec_command(self._command, in_data=stdin, sudoable=False)
+        _, greeting, response = stdout.partition(self._greeting)
+        if not greeting:
+            raise _why_not(code, stderr)
+        return read_message(io.BytesIO(response))
+
+    def close(self) -> None:
+        """Ends a request that is on its way, if that is possible."""
+
+
+class StreamingRelay(PollingRelay):
+    """Keeps one relay for the whole task. Ansible's own exec_command takes quadratic time over a large output."""
+
+    _process: subprocess.Popen[bytes] | None = None
+
+    def exchange(self, request: Message) -> Message:
+        process = self._process or self._start()
+        request.write(cast(IO[bytes], process.stdin))
+        return read_message(cast(IO[bytes], process.stdout))
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.wait()
+            with suppress(OSError):
+                cast(IO[bytes], process.stdin).close()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        with tempfile.TemporaryFile() as stderr:
+            process = subprocess.Popen(self._argv(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr)
+            self._process, stdin = process, cast(IO[bytes], process.stdin)
+            with suppress(BrokenPipeError):
+                stdin.write(self._tokens)
+                stdin.flush()
+            if self._greeting in cast(IO[bytes], process.stdout):
+                return process
+            code = process.wait()
+            self.close()
+            stderr.seek(0)
+            raise _why_not(code, stderr.read())
+
+    def _argv(self) -> list[Any]:
+        connection = self._connection
+        if connection.transport == "local":
+            return ["/bin/sh", "-c", self._command]
+        # Ansible has no public way to stream, or to learn the ssh command that it would run.
+        host = connection.host = connection.get_option("host") or connection._play_context.remote_addr
+        return list(
+            connection._build_command(connection.get_option("ssh_executable"), "ssh", "-T", host, self._command)
+        )
+
+
+def open_relay(connection: Any, interpreter: str, tokens: Tokens) -> PollingRelay:
+    """Only Ansible's own code can answer ssh's prompt for a password."""
+    is_plain_ssh = connection.transport == "ssh" and not (
+        connection.get_option("password") or connection._play_context.password
+    )
+    kind = StreamingRelay if is_plain_ssh or connection.transport == "local" else PollingRelay
+    return kind(connection, interpreter, tokens)
+
+
+def _why_not(code: int, stderr: bytes) -> Exception:
+    words = one_line(stderr.decode(errors="replace"))
+    return OSError(f"the relay exited with code {code} on the host: {words}") if code else NoModule()

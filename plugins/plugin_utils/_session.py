@@ -1,0 +1,86 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Runs the connection plugin's commands in one sandbox."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ansible.module_utils.basic import missing_required_lib
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ..module_utils._ansible.options.common import COMMON, parse_name, read_task
+from ..module_utils._engine.deadline import Cancellation
+from ..module_utils._engine.demultiplexer import STDERR, STDOUT
+from ..module_utils._engine.endpoint import SDK_IMPORT_ERROR
+from ..module_utils._model.command import Command
+from ..module_utils._model.errors import BadInput, SandboxError
+from ..module_utils._model.message import failure_message
+from ..module_utils._model.outcome import Outcome
+from ..module_utils._model.resources import KILLED
+from ..module_utils._model.sandbox import SandboxContainers
+from ..module_utils._model.units import format_size, parse_size
+from ..module_utils._ops.execute.run import find_sandbox, require_running, run_command
+
+
+class Session:
+    def __init__(self, get_option: Callable[[str], Any]) -> None:
+        if SDK_IMPORT_ERROR:
+            raise BadInput(missing_required_lib("docker"))
+        given = {key: value for key in COMMON if (value := get_option(key)) is not None}
+        checked = ArgumentSpecValidator(COMMON).validate(given)
+        if checked.error_messages:
+            raise BadInput(checked.error_messages[0])
+        params = {**checked.validated_parameters, "timeout": get_option("command_timeout")}
+        self._task = read_task(params, Cancellation(), check_mode=False)
+        self._name = parse_name(str(get_option("remote_addr")))
+        self._start = get_option("start")
+        self._max_output = parse_size("ansible_sandbox_max_output", get_option("max_output"))
+        self._found: SandboxContainers | None = None
+
+    def find(self) -> SandboxContainers:
+        """It looks again only after a command that may have stopped the sandbox."""
+        containers, self._found = self._found, None
+        if containers:
+            return containers
+        found = find_sandbox(self._task.engine.next_phase(), self._task.keys, self._name, start=self._start)
+        if found.has_errors:
+            raise self._failure(found)
+        require_running(self._task.keys, found.value.main)
+        return found.value
+
+    def run(
+        self,
+        containers: SandboxContainers,
+        argv: list[str],
+        stdin: bytes | None,
+        write: Callable[[bytes], object] | None,
+        limit: int,
+    ) -> tuple[int, bytes, bytes]:
+        """With `write`, that gets up to `limit` bytes of stdout, and none is returned."""
+        task, kept, sizes = self._task, {STDOUT: bytearray(), STDERR: bytearray()}, {STDOUT: 0, STDERR: 0}
+
+        def read(stream: int, data: memoryview) -> None:
+            take, most = (write, limit) if write and stream == STDOUT else (kept[stream].extend, self._max_output)
+            sizes[stream] += len(data)
+            if sizes[stream] > most:
+                raise SandboxError(f"The command printed more than {format_size(most)} (ansible_sandbox_max_output).")
+            try:
+                take(bytes(data))
+            except OSError as error:
+                raise SandboxError(f"The file cannot be written on the controller: {error.strerror}.") from error
+
+        command = Command(argv, task.timeout, stdin=stdin or None, reader=read)
+        ran = run_command(task.engine.next_phase(), task.keys, containers, command)
+        code = ran.value.rc
+        if code is None or ran.value.timed_out or ran.failures or ran.sandbox_removed or not ran.verified:
+            raise self._failure(ran)
+        if code == KILLED:
+            kept[STDERR] += " ".join(ran.problems).encode()
+        else:
+            self._found = containers
+        return code, bytes(kept[STDOUT]), bytes(kept[STDERR])
+
+    def _failure(self, outcome: Outcome[Any]) -> SandboxError:
+        return SandboxError(failure_message(outcome, self._task.engine.endpoint.other_host))

@@ -1,0 +1,113 @@
+"""`files_on: controller`, under real Ansible. test_fleet.py has it over ssh."""
+
+import os
+import tarfile
+
+import pytest
+
+from tests.support import proxy as faults
+from tests.support.controller import task
+from tests.support.images import tar_of
+from tests.support.machine import wait_for
+from tests.support.trees import contents, plant, snapshot
+
+IGNORE = {"ignore_errors": True}
+HERE = {"files_on": "controller"}
+
+
+def staging(directory):
+    return list(directory.rglob(".sandbox-fetch-*"))
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("connection", ["local", "other"])
+def test_a_tree_goes_up_and_comes_back_unchanged_by_paths_relative_to_the_playbook(lab, ansible, connection):
+    lab.create()
+    tree = plant(ansible.directory / "files/my prøject", {"d/naïve": "x", "a.key": "private"})
+    (tree / "large").write_bytes(os.urandom(9_000_000))
+    (tree / os.fsdecode(b"not-utf8-\xff")).touch(0o750)
+    (tree / "link").symlink_to("d/naïve")
+    os.link(tree / "large", tree / "twin")
+    tasks = [
+        task("copy", name="box", src="my prøject", exclude="*.key", **HERE),
+        task("fetch", name="box", src="my prøject/", dest="back", **HERE),
+        task("fetch", name="box", src="my prøject/", dest="back", **HERE),
+        task("fetch", name="box", src="my prøject/d/naïve", dest="renamed", **HERE),
+    ]
+    run = ansible.play(tasks, "-e", f"ansible_connection={connection}", cwd="/").wait(rc=0)
+    assert [(each["changed"], each["files"]) for each in run.results] == [(True, 5), (True, 5), (False, 5), (True, 1)]
+    (tree / "a.key").unlink()
+    back = ansible.directory / "back"
+
+    def seen(top):
+        return {
+            path.relative_to(top): (path.lstat().st_mode, path.is_dir() or path.read_bytes()) for path in top.rglob("*")
+        }
+
+    assert seen(back) == seen(tree)
+    assert ((back / "twin").stat().st_nlink, (ansible.directory / "renamed").read_text()) == (2, "x")
+
+
+def test_a_red_job_brings_back_its_log_and_the_artifacts_that_are_within_the_limits(lab, ansible, tmp_path):
+    dest = plant(tmp_path / "dest", {"old.txt": "old"})
+    script = "mkdir -p r/a; echo -n 1 >r/a/x.xml; touch r/no; head -c 30000000 /dev/zero >big; seq 900000; exit 3"
+    artifacts = ["big", "r/**/*.xml", "old.txt"]
+    job = lab.job(script, artifacts=artifacts, dest=str(dest), log_path=f"{tmp_path}/new/log", max_size="9m", **HERE)
+    run = ansible.play([task("run", **job, max_output=9)]).wait(rc=2)
+    assert ("(max_size)" in run.result["msg"], "is an old one" in " ".join(run.output.split())) == (True, True)
+    assert contents(dest) == {"old.txt": "old", "r/a/x.xml": "1"}
+    assert (tmp_path / "new/log").read_text().splitlines()[1:-1] == [str(number) for number in range(1, 900001)]
+    assert (tmp_path / "new/log").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_bad_path_is_refused_before_anything_is_made_and_check_mode_changes_nothing(lab, ansible, tmp_path):
+    place = plant(tmp_path / "place", {"file": ""})
+    cases = {
+        "cannot be read on the controller": {"src": f"{place}/absent"},
+        "dest cannot be used": {"artifacts": ["f"], "dest": f"{place}/file/below"},
+        "log_path must name a file": {"log_path": str(place)},
+    }
+    good = {"src": str(place), "artifacts": ["f"], "dest": f"{place}/dest", "log_path": f"{place}/logs/log"}
+    tasks = [task("run", IGNORE, **lab.job("true", **HERE, **options)) for options in cases.values()]
+    before = snapshot(place)
+    *refused, checked = (
+        ansible.play([*tasks, task("run", {"check_mode": True}, **lab.job("true", **HERE, **good))]).wait(rc=0).results
+    )
+    assert [(words in result["msg"], result["changed"]) for words, result in zip(cases, refused)] == [(True, False)] * 3
+    assert (checked["failed"], snapshot(place), lab.left()) == (False, before, [])
+
+
+def test_a_hostile_archive_writes_nothing_outside_dest(lab, proxy, ansible, tmp_path):
+    lab.create()
+    lab.sh("mkdir out")
+    outside = plant(tmp_path / "outside", {"f": "ours"})
+    archive = tar_of(
+        ("out", b"", {"type": tarfile.DIRTYPE}),
+        ("out/../../outside/f", b"theirs"),
+        ("out/link", b"", {"type": tarfile.SYMTYPE, "linkname": str(outside)}),
+        ("out/link/f", b"theirs"),
+        ("out/hard", b"", {"type": tarfile.LNKTYPE, "linkname": f"{outside}/f"}),
+        ("out/device", b"", {"type": tarfile.CHRTYPE}),
+        ("out/good", b"good", {"mode": 0o4777}),
+    )
+    proxy.on("GET .*/archive", faults.answer(200, archive))
+    result = ansible.adhoc("fetch", name="box", src="out/", dest=f"{tmp_path}/dest", **HERE).wait(rc=0).result
+    assert (result["refused_count"], contents(outside), os.listdir(tmp_path / "dest")) == (6, {"f": "ours"}, ["good"])
+    assert (tmp_path / "dest/good").stat().st_mode & 0o7777 == 0o755
+
+
+@pytest.mark.parametrize(("ending", "connection"), [("ctrl_c", "local"), ("a failed request", "other")])
+def test_a_fetch_that_is_cut_short_leaves_dest_as_it_was(lab, ansible, tmp_path, ending, connection):
+    lab.create()
+    lab.sh("mkdir out; echo new >out/f; truncate -s 2000M out/huge")
+    dest = plant(tmp_path / "dest", {"f": "old"})
+    fetch = task("fetch", {"vars": {"ansible_connection": connection}}, name="box", src="out/", dest=str(dest), **HERE)
+    run = ansible.play([fetch], FAIL_ONCE_IF=tmp_path / "fail")
+    wait_for(lambda: list(dest.rglob("huge")), "the transfer")
+    if ending == "ctrl_c":
+        run.ctrl_c()
+    else:
+        (tmp_path / "fail").touch()
+        assert "The link to the controller failed: no route" in run.wait(rc=2).result["msg"]
+    wait_for(lambda: not staging(dest) and len(lab.left()) == 2, "the staging and the helper to go")
+    assert contents(dest) == {"f": "old"}
