@@ -7,7 +7,7 @@ from importlib.metadata import version
 from tests.support import engines, machine
 from tests.support.ready import get_ready
 
-from . import growth, jobs, network, speed, startup
+from . import controller, growth, jobs, network, speed, startup
 from .rig import Rig
 
 ROWS = {
@@ -23,6 +23,10 @@ ROWS = {
     "user": jobs.unnamed_user,
     "allow": network.allow,
     "postgres": network.postgres,
+    "role": controller.role,
+    "live": controller.live,
+    "files": controller.files,
+    "connection": controller.connection,
     "startup": startup.tricks,
     "memory": growth.memory,
     "many": growth.many,
@@ -34,7 +38,7 @@ def main(names: list[str]) -> None:
     if not machine.IS_ROOT or not set(names) <= ROWS.keys():
         sys.exit(f"The benchmark needs root, for its private engine. Its rows are: {' '.join(ROWS)}")
     machine.end_on_signals()
-    get_ready("engine")
+    get_ready("engine", "test")
     print(*(machine.sh(program, "--version").strip() for program in ("dockerd", "docker")), sep="; client: ")
     print(
         f"{os.cpu_count()} cores;",

@@ -34,14 +34,15 @@ class Rig:
         )
         self.ansible.environment["DOCKER_HOST"] = engine.url
         self.results: list[dict[str, Any]] = []  # Those of the last play.
+        self.output = ""
 
-    def play(self, tasks: Tasks, rc: int = 0) -> Timing:
+    def play(self, tasks: Tasks, rc: int = 0, *flags: object, hosts: str = "localhost") -> Timing:
         os.sync()  # So that no run pays for the writes of the one before.
         began = time.monotonic()
-        run = self.ansible.play(tasks)
+        run = self.ansible.play(tasks, *flags, hosts=hosts)
         wait_for_exit(run.process.pid)
         whole = time.monotonic() - began
-        self.results = run.wait(rc).results
+        self.results, self.output = run.wait(rc).results, run.output
         return Timing(whole, sum(result["seconds"] for result in self.results))
 
     def make_sandboxes(self, count: int) -> None:

@@ -6,7 +6,7 @@ ansible:
     create: ../shared/create.yml
     destroy: ../shared/destroy.yml
   env:
-    SCENARIO_HOST: equipped  # Or bare, which has no engine.
+    SCENARIO_HOST: equipped  # Or bare, which has no engine, or engine, which is only that.
     ANSIBLE_COLLECTIONS_PATH: ${MOLECULE_PROJECT_DIRECTORY}/.collections
     ANSIBLE_CALLBACK_PLUGINS: ${MOLECULE_PROJECT_DIRECTORY}/extensions/molecule/shared/callbacks
     # Nothing goes into the user's own home. This one comes and goes with the host.

@@ -16,7 +16,9 @@ pytestmark = pytest.mark.root  # They use the default label and well-known image
 
 EXAMPLES_IN_ORDER = ["create", "copy", "exec", "fetch", "info", "destroy", "run", "prune"]
 RECIPES = re.findall(r"## ([^\n]*)\n(?:(?!\n## ).)*?```yaml\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
-GITLAB, MATRIX, GOPATH, OWN_HOME, SERVER, CLONE, KEEP, FOLLOW, SWEEP, CA_SANDBOX = (text for _, text in RECIPES)
+GITLAB, MATRIX, GOPATH, OWN_HOME, SERVER, CLONE, KEEP, WATCH, ROLE_MATRIX, INSIDE, SWEEP, CA_SANDBOX = (
+    text for _, text in RECIPES
+)
 
 
 @pytest.fixture(scope="module")
@@ -134,9 +136,24 @@ def test_keep_a_failed_sandbox_for_a_look(lab, play):
     assert (job["failed"], look["stdout"], lab.left()) == (True, "no compiler", [])
 
 
-def test_follow_a_long_builds_log(lab, play, home):
-    play(FOLLOW)
-    assert ((home / "build.log").read_text(), lab.left()) == ("built\n", [])
+def test_watch_a_remote_build(lab, play, home):
+    run, results = play(WATCH), contents(home / "results/host")
+    assert ("host build | built\n" in run.output, "\nbuilt\n" in results["job.log"]) == (True, True)
+    assert re.fullmatch(r"[0-9.]+ [KM]B, [0-9.]+ s of processor time", run.results[-1]["msg"])
+    assert (results["out/result.txt"], lab.left()) == ("built\n", [])
+
+
+def test_the_role_keeps_the_results_of_each_job_of_a_matrix(lab, play, home):
+    play(ROLE_MATRIX)
+    files = {f"{cell}/{name}" for cell in ("debian", "python") for name in ("artifacts/out/result.txt", "job.log")}
+    assert (contents(home / "results/host").keys(), lab.left()) == (files, [])
+
+
+def test_run_roles_inside_a_sandbox(lab, ansible, play, home):
+    ansible.environment["ANSIBLE_REMOTE_TEMP"] = "~/.ansible/tmp"
+    ansible.interpreter = tuple  # It is discovered in the sandbox, and the controller's own on localhost.
+    play(INSIDE)
+    assert (contents(home / "results"), lab.left()) == ({"result.txt": "built\n"}, [])
 
 
 def test_the_fleet_sweep_takes_an_old_sandbox_and_spares_a_young_one(lab, play, sockets):

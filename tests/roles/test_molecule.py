@@ -52,7 +52,9 @@ class User:
         wait_for(lambda: self.state("inventory/host.json") or run.process.poll() is not None, "the host", seconds=180)
         assert self.state("inventory/host.json"), run.wait().output
         (inventory,) = self.state("inventory/host.json")
-        config = Path(json.loads(inventory.read_text())["build_hosts"]["vars"]["ansible_ssh_args"].removeprefix("-F "))
+        if "build_hosts" not in (groups := json.loads(inventory.read_text())):
+            return [inventory.resolve().parent]  # The scenario has only an engine.
+        config = Path(groups["build_hosts"]["vars"]["ansible_ssh_args"].removeprefix("-F "))
         return [config.parent, Path(re.search(r"unix://(\S+)", config.read_text())[1]).parent]
 
     def left(self, places):

@@ -1,12 +1,13 @@
-"""Keeps a SystemdHost running between the steps of a molecule scenario.
+"""Keeps a SystemdHost, or only an engine, running between the steps of a molecule scenario.
 
-Usage: python -m tests.support.scenario_host bare|equipped|destroy
+Usage: python -m tests.support.scenario_host bare|equipped|engine|destroy
 
 Each step is a process of its own, and a private engine ends with the process that started it. So a keeper process
 holds the engine and the host. It holds a lock on a file too, and ends when that file is removed.
 """
 
 import fcntl
+import json
 import os
 import select
 import shutil
@@ -15,7 +16,7 @@ import traceback
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from . import engines, machine
+from . import engines, images, machine
 from .host_images import host_tree
 from .systemd_host import SystemdHost
 
@@ -23,18 +24,21 @@ LOCK = "host.lock"
 _READY = "ready"
 
 
-def create(directory, *, equipped):
+def create(directory, kind):
     if not machine.IS_ROOT:
         sys.exit("Only root can start a scenario's host.")
     destroy(directory)
     machine.install("engine", "test")
-    host_tree(equipped=equipped)  # Here, so that Ctrl-C stops a slow first build.
+    if kind == "engine":  # Images are built here, so that Ctrl-C stops a slow first build.
+        images.debian_archive()
+    else:
+        host_tree(equipped=kind == "equipped")
     owner = _molecule_test()
     reading, writing = os.pipe()
     if os.fork() == 0:
         try:
             _detach()
-            _keep(directory, equipped, owner, writing)
+            _keep(directory, kind, owner, writing)
         except BaseException:
             os.write(writing, traceback.format_exc().encode())
         finally:
@@ -71,15 +75,26 @@ def _detach():
         os.dup2(nowhere, stream)
 
 
-def _keep(directory, equipped, owner, starter):
+def _engine_inventory(engine):
+    with engine.client(timeout=240) as client:
+        images.import_debian(client)
+    inventory = engine.directory / "inventory.json"
+    inventory.write_text(json.dumps({"all": {"vars": {"ansible_sandbox_docker_host": engine.url}}}))
+    return inventory
+
+
+def _keep(directory, kind, owner, starter):
     inventory, home = directory / "inventory/host.json", directory / "home"
     with open(directory / LOCK, "w") as lock, ExitStack() as stack:
         fcntl.flock(lock, fcntl.LOCK_EX)
         stack.callback(shutil.rmtree, home, ignore_errors=True)
         stack.callback(inventory.unlink, missing_ok=True)
-        host = stack.enter_context(SystemdHost(stack.enter_context(engines.Docker()), equipped=equipped))
+        engine = stack.enter_context(engines.Docker())
         home.mkdir(exist_ok=True)
-        inventory.symlink_to(host.inventory)
+        if kind == "engine":
+            inventory.symlink_to(_engine_inventory(engine))
+        else:
+            inventory.symlink_to(stack.enter_context(SystemdHost(engine, equipped=kind == "equipped")).inventory)
         os.write(starter, _READY.encode())
         while os.fstat(lock.fileno()).st_nlink:
             if select.select([] if owner is None else [owner], [], [], 0.1)[0]:
@@ -93,4 +108,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "destroy":
         destroy(ephemeral)
     else:
-        create(ephemeral, equipped={"bare": False, "equipped": True}[sys.argv[1]])
+        create(ephemeral, sys.argv[1])

@@ -1,0 +1,6 @@
+---
+- name: Converge
+  hosts: sandboxes
+  roles:
+    - role: greeter
+      greeter_name: Zoë

@@ -1,0 +1,7 @@
+---
+sandboxes:
+  hosts:
+    instance:
+  vars:
+    ansible_connection: buildhost.sandbox.sandbox
+    ansible_python_interpreter: /usr/bin/python3
