@@ -11,7 +11,7 @@ IN_PROCESS = $(call integration,helpers exec transfer job)
 ENGINE_TESTS = tests/workloads/test_allow.py tests/workloads/test_services.py $(IN_PROCESS) tests/conformance \
 	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches reading_failures)
 
-.PHONY: demo test lint test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest test-campaign bench tools
+.PHONY: demo test lint test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest test-campaign test-hosts bench tools
 
 demo:
 	@dev/venv .cache/venv-demo dev/requirements/base.txt
@@ -63,6 +63,11 @@ test-newest: tools
 test-campaign: tools
 	$(READY) engine test
 	.venv/bin/python $(PYTEST) --numprocesses 6 --dist worksteal tests/campaign --sample $(or $(SAMPLE),1)
+
+# Each worker has a guest of its own, with one emulated processor.
+test-hosts: tools
+	$(READY) hosts
+	.venv/bin/python $(PYTEST) --numprocesses 2 tests/hosts $(addprefix --host=,$(HOSTS))
 
 bench:
 	@dev/venv .cache/venv-bench dev/requirements/bench.txt

@@ -24,6 +24,7 @@ def pytest_addoption(parser):
     parser.addoption("--engine", choices=engines.KINDS, default="docker")
     parser.addoption("--ansible-bin", default=os.path.dirname(sys.executable), help="where ansible-playbook is")
     parser.addoption("--module-python", default=sys.executable, help="what Ansible runs the modules with")
+    parser.addoption("--host", action="append", default=[], help="the kinds of host in tests/hosts to run, or all")
     parser.addoption("--share", type=int, default=1, help="run every Nth test only; each engine starts at another")
     parser.addoption("--sample", type=int, default=1, help="the campaign puts each fault at every Nth call only")
 

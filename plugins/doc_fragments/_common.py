@@ -322,6 +322,14 @@ options:
     description: The most processes and threads, 8 or more.
     type: int
     default: 512
+  disk:
+    description:
+      - The most that may be written to the workspace, such as V(10GiB). At least 1MiB. By default there is no limit.
+      - Each C(writable) path, each C(VOLUME) of an image, each service's log and each saved cache has the same limit
+        for itself, since an engine can only limit each volume.
+      - The engine must run as root, with its data on XFS with project quotas, and the image needs C(stat). The task
+        fails if the limit is not real. The limit of an existing workspace cannot be changed.
+    type: raw
   user:
     description:
       - Who runs commands and owns the workspace, as a name or uid with an optional C(:group), in quotes.

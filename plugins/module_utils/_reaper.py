@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ._ansible.cancellation import cancel_on_signals
 from ._engine.deadline import Cancellation
-from ._engine.endpoint import SDK_IMPORT_ERROR, Endpoint
+from ._engine.endpoint import SDK_IMPORT_ERROR, Endpoint, checked_host
 from ._engine.engine import Engine
 from ._model.errors import BadInput
 from ._model.labels import LabelKeys
@@ -25,15 +25,23 @@ from ._text.display import one_line
 
 # None has a default, so that a run by hand cannot remove what the timer's settings would spare.
 OPTIONS = ("label_prefix", "docker_host", "volume_grace", "cache_age", "timeout", "api_timeout")
+TLS_OPTIONS = ("ca_path", "client_cert", "client_key")
 
 
 class Settings(NamedTuple):
     keys: LabelKeys
-    endpoint: Endpoint
+    docker_host: str
+    tls_files: dict[str, str]
     volume_grace: float
     cache_age: float
     timeout: float
     api_timeout: float
+
+    def endpoint(self) -> Endpoint:
+        """It opens the TLS files, which only the host has. The engine's certificate is always checked."""
+        return Endpoint(
+            self.docker_host, None, tls=False, validate_certs=any(self.tls_files.values()), **self.tls_files
+        )
 
 
 def flag(option: str) -> str:
@@ -44,10 +52,19 @@ def read_settings(argv: Sequence[str] | None) -> Settings:
     parser = argparse.ArgumentParser(description="Remove expired sandboxes and old caches, as sandbox_prune does.")
     for option in OPTIONS:
         parser.add_argument(flag(option), required=True)
+    for option in TLS_OPTIONS:
+        parser.add_argument(flag(option), default="")
     given = parser.parse_args(argv)
+    tls_files = {option: getattr(given, option) for option in TLS_OPTIONS}
+    for option, path in tls_files.items():
+        if path and not path.startswith("/"):
+            raise BadInput(f"{option} must be an absolute path on the host.")
+    if bool(given.client_cert) != bool(given.client_key):
+        raise BadInput("client_cert and client_key must be given together.")
     return Settings(
         LabelKeys(given.label_prefix),
-        Endpoint(given.docker_host),
+        checked_host(given.docker_host),
+        tls_files,
         parse_age("volume_grace", given.volume_grace, zero_ok=True),
         parse_age("cache_age", given.cache_age),
         parse_duration("timeout", given.timeout),
@@ -63,8 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         settings = read_settings(argv)
         if SDK_IMPORT_ERROR:
             raise BadInput(f"{sys.executable} cannot import the Python package docker.")
-        other_host = settings.endpoint.other_host
-        engine = Engine(settings.endpoint, settings.api_timeout, settings.timeout, cancellation)
+        engine = Engine(settings.endpoint(), settings.api_timeout, settings.timeout, cancellation)
+        other_host = engine.endpoint.other_host
         outcome = teardown(engine, PruneScope(settings.keys, expired=True, volume_grace=settings.volume_grace))
         if outcome.verified and not outcome.cancelled:
             caches = prune_caches(engine.next_phase(settings.timeout), settings.keys, settings.cache_age)

@@ -45,8 +45,8 @@ class Run:
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits SIG_IGN.
             )
 
-    def wait(self, rc=None):
-        self.rc = self.process.wait(600)
+    def wait(self, rc=None, seconds=600):
+        self.rc = self.process.wait(seconds)
         self.output = self._output.read_text()
         self.results = [json.loads(line) for line in self._results.read_text().splitlines()]
         assert rc in (None, self.rc), self.output

@@ -53,21 +53,18 @@ def import_busybox(client, name, *changes, without=()):
 
 def debian_archive():
     """A small Debian with git, pip and pytest, made once with debootstrap and kept in the cache."""
-    with cached("debian.tar") as archive:
+    return bootstrapped("debian.tar", "bookworm", "--include=git,python3-pip,python3-pytest")
+
+
+def bootstrapped(name, suite, *flags):
+    with cached(name) as archive:
         if not archive.exists():
             print("Making a Debian image with debootstrap. This takes a few minutes, once.", flush=True)
             with tempfile.TemporaryDirectory(prefix="sbx-") as root:
                 os.chmod(root, 0o755)
                 # In namespaces of its own, so that an interrupted run leaves no mount or process behind.
                 unshare = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
-                sh(
-                    *unshare,
-                    "debootstrap",
-                    "--variant=minbase",
-                    "--include=git,python3-pip,python3-pytest",
-                    "bookworm",
-                    root,
-                )
+                sh(*unshare, "debootstrap", "--variant=minbase", *flags, suite, root)
                 unwanted = [
                     f"--exclude=./{path}" for path in ("var/cache/apt/archives/*.deb", "dev/*", "usr/share/doc/*")
                 ]

@@ -2,7 +2,7 @@
 
 import sys
 
-from . import engines, host_images, images, machine, outside, workload_images
+from . import engines, guest, host_images, images, machine, outside, workload_images
 
 
 def get_ready(*groups):
@@ -19,6 +19,12 @@ def get_ready(*groups):
             workload_images.archives()
             outside.proxy_archive()
             images.six_sdist()
+        if "hosts" in groups:
+            if not machine.IS_ROOT:
+                raise machine.Missing("Only root can build the guest.")
+            workload_images.archives()
+            outside.proxy_archive()
+            guest.boot_once()
     except machine.Missing as missing:
         sys.exit(str(missing))
 

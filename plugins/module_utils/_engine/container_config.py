@@ -11,6 +11,7 @@ from typing import Any
 from .._model import lease
 from .._model.labels import USER_NAME_LABEL, LabelKeys
 from .._model.resources import Container, Image
+from .._model.services import service_name
 from .._model.spec import DEFAULT_CPUS, HOSTNAME, ContainerSpec, SandboxSpec, VolumeSpec
 from .._model.workspace import HOME, REPO
 from .._model.writable import SCRATCH
@@ -71,9 +72,11 @@ def helper_config(
 ) -> Config:
     """`earlier` has the ids of the containers that exist by now, by role."""
     main = f"container:{earlier[None]}"
-    host = {"PidMode": main, "NetworkMode": "bridge" if helper.on_bridge else main}
+    host: Config = {"PidMode": main, "NetworkMode": "bridge" if helper.on_bridge else main}
     if helper.on_bridge or helper.shares_ipc_of:
         host["IpcMode"] = f"container:{earlier[helper.shares_ipc_of]}" if helper.shares_ipc_of else "shareable"
+    if service_name(helper.role) and (quota := keys.disk_limit(labels)):
+        host["LogConfig"] = {"Type": "json-file", "Config": {"max-size": str(quota), "max-file": "1"}}
     return hardened_config(helper, with_role(keys, labels, helper.role), _mounts(helper, keys, labels, volumes), **host)
 
 

@@ -39,7 +39,7 @@ class Endpoint:
         client_cert: str | None = None,
         client_key: str | None = None,
     ) -> None:
-        self.host = _checked_host(docker_host)
+        self.host = checked_host(docker_host)
         self.version = _checked_version(api_version or "auto")
         self.traits = DOCKER
         self.connected = False
@@ -75,7 +75,7 @@ def sdk_versions() -> str:
     return ", ".join(f"{name} {getattr(sys.modules.get(name), '__version__', 'unknown')}" for name in names)
 
 
-def _checked_host(host: str) -> str:
+def checked_host(host: str) -> str:
     if host.startswith(("/", "~")):
         host = f"unix://{os.path.expanduser(host)}"
     scheme, found, rest = host.rstrip("/").partition("://")

@@ -166,11 +166,14 @@ class Engine(Runner):
         params = {"container": container.id, "repo": repository, "tag": tag, "pause": "false", "changes": changes}
         self._call("create-image", name, lambda call: call.request("POST", "/commit", params=params, json={}))
 
-    def create_volume(self, name: str, labels: dict[str, str]) -> Resource:
+    def create_volume(self, name: str, labels: dict[str, str], quota: int | None = None) -> Resource:
         """If the name is taken, this returns the volume that has it, with that volume's labels."""
-        return self._call(
-            "create-volume", name, lambda call: replies.volume(call.client.create_volume(name, labels=labels))
-        )
+
+        def create(call: Call) -> Resource:
+            options = podman.quota_options(self.traits, quota) if quota else None
+            return replies.volume(call.client.create_volume(name, driver_opts=options, labels=labels))
+
+        return self._call("create-volume", name, create)
 
     def create_network(self, name: str, labels: dict[str, str]) -> Resource:
         def create(call: Call) -> Resource:

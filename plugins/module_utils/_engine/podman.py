@@ -29,6 +29,7 @@ class EngineTraits(NamedTuple):
     archive_locks_container: bool = True  # A stop or an inspect waits until a copy or a fetch is over.
     archive_paths_are_patterns: bool = False
     archive_skips_vanished_files: bool = True  # Where the other kind ends the archive there, as if it were whole.
+    quota_is_mount_option: bool = False
 
 
 DOCKER = EngineTraits()
@@ -44,11 +45,17 @@ PODMAN = EngineTraits(
     archive_locks_container=False,
     archive_paths_are_patterns=True,
     archive_skips_vanished_files=False,
+    quota_is_mount_option=True,
 )
 
 
 def traits_of(ping_headers: Mapping[str, str]) -> EngineTraits:
     return PODMAN if "Libpod-Api-Version" in ping_headers else DOCKER
+
+
+def quota_options(traits: EngineTraits, size: int) -> dict[str, str]:
+    """Podman accepts Docker's spelling too, on any file system, and then does not enforce it."""
+    return {"o": f"size={size}"} if traits.quota_is_mount_option else {"size": str(size)}
 
 
 def is_name_conflict(error: Refused) -> bool:

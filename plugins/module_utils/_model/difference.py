@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .._text.display import one_line
 from . import lease, proxy
+from .disk import require_same_quota
 from .errors import PreconditionFailed
 from .labels import LabelKeys
 from .message import describe_all
@@ -51,6 +52,7 @@ def plan_create(
     if existing is None:
         return CreatePlan([Difference("state", "absent", "running")], True)
     main = existing.main
+    require_same_quota(spec, keys, main.labels)
     found = differences(spec, keys, main, images[spec.main.image]) + _helper_differences(spec, keys, existing, images)
     if lease.has_expired(keys.expiry(main.labels)):
         found.append(Difference("lease", "expired", "current"))
@@ -153,8 +155,16 @@ def differences(spec: SandboxSpec, keys: LabelKeys, container: Container, image:
     return found
 
 
-def workspace_to_reuse(name: str, sandbox: Sandbox, old: SandboxContainers | None) -> str | None:
+def workspace_to_reuse(spec: SandboxSpec, sandbox: Sandbox, old: SandboxContainers | None) -> str | None:
     """The name of the volume that a new container is to get, if the sandbox has one already."""
+    name = _existing_workspace(spec.name, sandbox, old)
+    for volume in sandbox.of_kind(VOLUME):
+        if volume.name == name:
+            require_same_quota(spec, sandbox.keys, volume.labels)
+    return name
+
+
+def _existing_workspace(name: str, sandbox: Sandbox, old: SandboxContainers | None) -> str | None:
     volumes = [volume for volume in sandbox.of_kind(VOLUME) if not sandbox.keys.is_helper(volume.labels)]
     names = [volume.name for volume in volumes]
     if old:

@@ -36,6 +36,7 @@ done </proc/net/route
 [ -r /proc/net/if_inet6 ] && while read -r x x x x x n; do
   [ "$n" = lo ] || {{ say "interface $n"; break; }}
 done </proc/net/if_inet6
+kill -0 $$ 2>/dev/null || say "signals refused"
 read -r x </proc/version; say "version $x"
 """
 
@@ -44,6 +45,11 @@ _NEEDS_CGROUPS = (
     "The engine needs the cgroup controllers memory, pids and cpu. A rootless engine gets them only on cgroup v2 "
     "with systemd: a user session (loginctl enable-linger), Delegate=yes on user@.service, and the systemd cgroup "
     "driver."
+)
+SIGNALS_REFUSED = (
+    "On this host a command cannot signal its own children, so kill, timeout and stop_grace do not work in the "
+    "sandbox. AppArmor causes that with Podman's runtime crun. Install runc, and set "
+    'runtime = "runc" under [engine] in containers.conf, as the role sandbox_host does. Then make the sandbox anew.'
 )
 
 
@@ -67,6 +73,11 @@ class KernelReport:
     def interface(self) -> str | None:
         """One that leads out of the sandbox. gVisor goes on showing one that the host has taken away."""
         return None if self._is_gvisor else self._facts.get("interface")
+
+    @property
+    def refuses_signals(self) -> bool:
+        """AppArmor judges a signal by the profiles of the two processes, so one to oneself stands for all."""
+        return "signals" in self._facts
 
     def can_swap(self, memory: int) -> bool:
         limited = self._number("memory.swap.max") == 0 or self._number("memory.memsw.limit_in_bytes") <= memory

@@ -34,6 +34,7 @@ class LabelKeys:
         self.id = f"{prefix}.id"
         self.expires = f"{prefix}.expires"
         self.instance = f"{prefix}.instance"
+        self.disk = f"{prefix}.disk"
         self.role = f"{prefix}.role"
         self.user = f"{prefix}.user"
         self.settings = f"{prefix}.settings"
@@ -62,6 +63,10 @@ class LabelKeys:
         except (KeyError, ValueError):
             return {}
         return stored if isinstance(stored, dict) else {}
+
+    def disk_limit(self, labels: Mapping[str, str]) -> int | None:
+        stored = labels.get(self.disk, "")
+        return int(stored) if stored.isdecimal() else None
 
     def expiry(self, labels: Mapping[str, str]) -> float | None:
         return parse_timestamp(labels.get(self.expires))

@@ -12,6 +12,7 @@ from .workspace import WORKSPACE
 
 DEFAULT_CPUS = 2
 HOSTNAME = "sandbox"
+IMAGE_VOLUME = "image"  # The role of a volume that stands in for a VOLUME of the main container's image.
 
 
 class Limits(NamedTuple):
@@ -54,7 +55,7 @@ class ContainerSpec(NamedTuple):
 
     @property
     def writable(self) -> list[str]:
-        return [volume.path for volume in self.volumes if volume.role]
+        return [volume.path for volume in self.volumes if volume.role not in (None, IMAGE_VOLUME)]
 
 
 class SandboxSpec(NamedTuple):
@@ -67,6 +68,7 @@ class SandboxSpec(NamedTuple):
     allow: tuple[Destination, ...] = ()
     hosts: tuple[tuple[str, str], ...] = ()  # Further names for /etc/hosts, with their addresses.
     shared_env: tuple[tuple[str, str], ...] = ()  # For the build and its services, unless they set these themselves.
+    disk: int | None = None  # The quota of each volume, and of each service's log.
 
     @property
     def main(self) -> ContainerSpec:

@@ -20,6 +20,7 @@ sandbox_build_services: null
 sandbox_build_memory: null
 sandbox_build_cpus: null
 sandbox_build_pids: null
+sandbox_build_disk: null
 sandbox_build_user: null
 sandbox_build_labels: null
 sandbox_build_runtime: null

@@ -87,6 +87,9 @@ argument_specs:
       sandbox_build_pids:
         description: The limit on processes.
         type: int
+      sandbox_build_disk:
+        description: The limit on what is written to the workspace.
+        type: raw
       sandbox_build_user:
         description: Who the steps run as.
         type: str

@@ -31,6 +31,7 @@
     memory: "{{ omit if sandbox_build_memory is none else sandbox_build_memory }}"
     cpus: "{{ omit if sandbox_build_cpus is none else sandbox_build_cpus }}"
     pids: "{{ omit if sandbox_build_pids is none else sandbox_build_pids }}"
+    disk: "{{ omit if sandbox_build_disk is none else sandbox_build_disk }}"
     user: "{{ omit if sandbox_build_user is none else sandbox_build_user }}"
     labels: "{{ omit if sandbox_build_labels is none else sandbox_build_labels }}"
     runtime: "{{ omit if sandbox_build_runtime is none else sandbox_build_runtime }}"

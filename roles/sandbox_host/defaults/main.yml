@@ -1,5 +1,9 @@
 ---
 sandbox_host_install: true
+sandbox_host_engine: docker
+sandbox_host_user: ""
+sandbox_host_data_size: ""
+sandbox_host_data_image: /var/lib/sandbox-engine.img
 sandbox_host_packages: [docker.io, python3-docker]
 sandbox_host_proxy_image: null
 sandbox_host_probe: true

@@ -13,7 +13,7 @@ import time
 
 import docker
 
-APPLETS = ("sh", "date", "sleep", "id", "grep", "dd")
+APPLETS = ("sh", "date", "sleep", "id", "grep", "dd", "stat", "wget")
 DERIVED = "localhost/buildhost-sandbox-derived"
 DEADLINE = 120
 ABANDONED_AFTER = 3600

@@ -8,6 +8,27 @@
       Then set sandbox_host_install to false.
   when: ansible_facts.os_family != 'Debian'
 
+- name: Look for cgroup v2
+  ansible.builtin.stat:
+    path: /sys/fs/cgroup/cgroup.controllers
+    get_checksum: false
+    get_mime: false
+    get_attributes: false
+  register: __sandbox_host_cgroup2
+  when: sandbox_host_user | length > 0
+
+- name: Say that a rootless engine needs cgroup v2
+  ansible.builtin.fail:
+    msg: >-
+      This host has cgroup v1, on which a rootless engine can enforce no limit. Boot it with
+      systemd.unified_cgroup_hierarchy=1, or leave out sandbox_host_user.
+  when: sandbox_host_user | length > 0 and not __sandbox_host_cgroup2.stat.exists
+
+# Before the packages, since installing Docker starts it.
+- name: Give the engine a data directory with quotas
+  ansible.builtin.include_tasks: data.yml
+  when: sandbox_host_data_size | default('', true) | string | length > 0
+
 # The apt module cannot tell in check mode on a bare host, which lacks python3-apt.
 - name: Find out which packages are installed
   ansible.builtin.command:
@@ -38,9 +59,17 @@
         fail_on_autoremove: "{{ 'docker.io' in __sandbox_host_missing }}"  # It would replace a running docker-ce.
       when: not ansible_check_mode and __sandbox_host_missing | length > 0
 
+    - name: Set Podman up
+      ansible.builtin.include_tasks: podman.yml
+      when: sandbox_host_engine == 'podman'
+
     - name: Start the engine, now and at boot
       ansible.builtin.service:
-        name: docker
+        name: "{{ __sandbox_host_engine.unit.removesuffix('.service') }}"
         state: started
         enabled: true
-      when: not ansible_check_mode or __sandbox_host_missing | length == 0
+      when: not sandbox_host_user and (not ansible_check_mode or __sandbox_host_missing | length == 0)
+
+    - name: Start the engine rootless, now and at boot
+      ansible.builtin.include_tasks: rootless.yml
+      when: sandbox_host_user | length > 0

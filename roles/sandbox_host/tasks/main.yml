@@ -1,4 +1,9 @@
 ---
+- name: Refuse settings that cannot work
+  ansible.builtin.fail:
+    msg: "{{ __sandbox_host_mistake }}"
+  when: __sandbox_host_mistake | default('', true) | length > 0
+
 - name: Gather the facts that are missing
   ansible.builtin.setup:
     gather_subset: ["!all", "!min", distribution, python]
@@ -7,6 +12,16 @@
 - name: Install the engine and the SDK
   ansible.builtin.include_tasks: install.yml
   when: sandbox_host_install | bool
+
+- name: Find the engine's user
+  ansible.builtin.include_tasks: account.yml
+  when: sandbox_host_user | length > 0 and not ansible_check_mode
+
+- name: Tell later tasks where the engine is
+  ansible.builtin.set_fact:
+    sandbox_host_report:
+      docker_host: "{{ __sandbox_host_address }}"
+  when: not (ansible_check_mode and sandbox_host_user)
 
 - name: Build the image that an allow-list needs
   ansible.builtin.include_tasks: proxy_image.yml

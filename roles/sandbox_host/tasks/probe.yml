@@ -6,14 +6,14 @@
 # The image and the sandbox are gone again at the end, so no task here counts as a change.
 - name: Probe with a throwaway sandbox
   vars:
-    __sandbox_host_script: probe_image.py {{ sandbox_host_docker_host | quote }} {{ __sandbox_host_image | quote }}
+    __sandbox_host_script: probe_image.py {{ __sandbox_host_address | quote }} {{ __sandbox_host_image | quote }}
   block:
     - name: Check that the SDK reaches the engine
       buildhost.sandbox.sandbox_info:
         name: probe
         label_prefix: "{{ sandbox_host_label_prefix }}"
-        docker_host: "{{ sandbox_host_docker_host }}"
-      register: __sandbox_host_engine
+        docker_host: "{{ __sandbox_host_address }}"
+      register: __sandbox_host_reached
 
     - name: Make the probe's image
       ansible.builtin.script:
@@ -31,7 +31,7 @@
         steps: "{{ __sandbox_host_steps }}"
         timeout: 10m
         label_prefix: "{{ sandbox_host_label_prefix }}"
-        docker_host: "{{ sandbox_host_docker_host }}"
+        docker_host: "{{ __sandbox_host_address }}"
       register: __sandbox_host_job
       changed_when: false
       failed_when: false
@@ -47,10 +47,60 @@
         or __sandbox_host_job.failure_count > 0
         or __sandbox_host_job.remaining | length > 0
         or not __sandbox_host_job.verified
+
+    - name: Try to pass a disk limit
+      buildhost.sandbox.sandbox_run:
+        image: "{{ __sandbox_host_image }}"
+        pull: never
+        disk: 8MiB
+        steps: "{{ __sandbox_host_quota_steps }}"
+        timeout: 10m
+        label_prefix: "{{ sandbox_host_label_prefix }}"
+        docker_host: "{{ __sandbox_host_address }}"
+      register: __sandbox_host_quota
+      changed_when: false
+      failed_when: __sandbox_host_quota.remaining | length > 0 or not __sandbox_host_quota.verified
+
+    - name: Try to pass an allow-list
+      buildhost.sandbox.sandbox_run:
+        image: "{{ __sandbox_host_image }}"
+        pull: never
+        allow: [listed.invalid]
+        steps: "{{ __sandbox_host_allow_steps }}"
+        timeout: 10m
+        label_prefix: "{{ sandbox_host_label_prefix }}"
+        docker_host: "{{ __sandbox_host_address }}"
+      register: __sandbox_host_allow
+      changed_when: false
+      failed_when: __sandbox_host_allow.remaining | length > 0 or not __sandbox_host_allow.verified
+
+    - name: Record what the host can enforce
+      ansible.builtin.set_fact:
+        sandbox_host_report:
+          docker_host: "{{ __sandbox_host_address }}"
+          limits: true
+          signals: true
+          disk: "{{ __sandbox_host_quota.rc == 0 }}"
+          allow: >-
+            {{ __sandbox_host_allow.rc == 0
+               and __sandbox_host_allow.egress | rejectattr('allowed') | map(attribute='host') | list == ['unlisted.invalid'] }}
+
+    - name: Report it, and fail if what was asked for does not hold
+      ansible.builtin.debug:
+        msg:
+          - The engine is at {{ __sandbox_host_address }}.
+          - The hardening, the limits on memory, processes and processors, signals and deadlines work.
+          - "{{ 'disk works.' if sandbox_host_report.disk else 'disk does not work. ' ~ __sandbox_host_quota.msg }}"
+          - >-
+            {{ 'allow works.' if sandbox_host_report.allow else 'allow does not work. '
+               ~ __sandbox_host_allow.msg | default('No request reached the proxy. Has the image wget or curl?', true) }}
+      failed_when: >-
+        (not sandbox_host_report.disk and sandbox_host_data_size | default('', true) | string | length > 0)
+        or (not sandbox_host_report.allow and sandbox_host_proxy_image is not none and sandbox_host_proxy_image | bool)
   always:
     - name: Remove the probe's image
       ansible.builtin.script:
         cmd: "{{ __sandbox_host_script }} remove"
         executable: "{{ ansible_facts.python.executable }}"
       changed_when: false
-      when: __sandbox_host_makes_image | bool and __sandbox_host_engine is succeeded
+      when: __sandbox_host_makes_image | bool and __sandbox_host_reached is succeeded

@@ -11,9 +11,13 @@
       {{ ansible_facts.os_family }}. Build {{ role_path }}/files/Containerfile there instead, as its first lines say.
   when: ansible_facts.os_family != 'Debian'
 
+- name: Find the engine's user
+  ansible.builtin.include_tasks: account.yml
+  when: sandbox_host_user | length > 0 and __sandbox_host_account is undefined and not ansible_check_mode
+
 - name: Build the proxy's image, if its packages have changed
   ansible.builtin.script:
-    cmd: proxy_image.py {{ sandbox_host_docker_host | quote }} localhost/buildhost-sandbox-proxy:latest
+    cmd: proxy_image.py {{ __sandbox_host_address | quote }} localhost/buildhost-sandbox-proxy:latest
     executable: "{{ ansible_facts.python.executable }}"
   register: __sandbox_host_proxy
   changed_when: "'\"changed\": true' in __sandbox_host_proxy.stdout"

@@ -1,6 +1,42 @@
 ---
 __sandbox_host_makes_image: "{{ sandbox_host_probe | bool and not sandbox_host_probe_image }}"
-__sandbox_host_wanted: "{{ sandbox_host_packages + (['busybox-static'] if __sandbox_host_makes_image | bool else []) }}"
+__sandbox_host_mode: "{{ 'rootless' if sandbox_host_user else 'root' }}"
+__sandbox_host_engines:
+  docker:
+    package: docker.io
+    unit: docker.service
+    data: /var/lib/docker
+    root: {socket: /var/run/docker.sock, needs: []}
+    rootless: {socket: docker.sock, needs: [rootlesskit, slirp4netns, iproute2]}
+  podman:
+    package: podman
+    unit: podman.socket
+    data: /var/lib/containers/storage
+    root: {socket: /run/podman/podman.sock, needs: [catatonit, runc, netavark, aardvark-dns, iptables, nftables]}
+    rootless:
+      socket: podman/podman.sock
+      needs: [catatonit, runc, netavark, aardvark-dns, iptables, nftables, slirp4netns, passt]
+__sandbox_host_engine: "{{ __sandbox_host_engines[sandbox_host_engine] }}"
+__sandbox_host_wanted: >-
+  {{ (sandbox_host_packages | map('regex_replace', '^docker[.]io$', __sandbox_host_engine.package) | list
+      + __sandbox_host_engine[__sandbox_host_mode].needs
+      + (['uidmap', 'dbus-user-session', 'libpam-systemd', 'fuse-overlayfs'] if sandbox_host_user else [])
+      + (['busybox-static'] if __sandbox_host_makes_image | bool else [])) | unique }}
+
+__sandbox_host_uid: "{{ __sandbox_host_account.stdout }}"
+__sandbox_host_address: >-
+  {{ sandbox_host_docker_host if sandbox_host_docker_host != 'unix:///var/run/docker.sock'
+     else 'unix://' ~ ('/run/user/' ~ __sandbox_host_uid ~ '/' if sandbox_host_user else '')
+          ~ __sandbox_host_engine[__sandbox_host_mode].socket }}
+
+__sandbox_host_mistake: >-
+  {% if sandbox_host_user and (sandbox_host_user == 'root' or sandbox_host_user is not match('[a-z_][a-z0-9_.-]{0,31}\Z')) -%}
+  sandbox_host_user must be the name of a user other than root. For an engine that runs as root, leave it out.
+  {%- elif sandbox_host_data_size and sandbox_host_user -%}
+  sandbox_host_data_size cannot be combined with sandbox_host_user: a rootless engine may not set quotas.
+  {%- elif sandbox_host_data_size and not sandbox_host_install | bool -%}
+  sandbox_host_data_size needs sandbox_host_install, as it sets the engine up.
+  {%- endif %}
 
 # Each step tries to pass a limit, because an engine accepts limits that its kernel does not enforce.
 __sandbox_host_steps:
@@ -15,6 +51,12 @@ __sandbox_host_steps:
         read -r flags < "$device" || fail "The network devices cannot be listed."
         [ "$device" = /sys/class/net/lo/flags ] || [ $((flags & 1)) = 0 ] || fail "A network is up: ${device%/*}."
       done
+  - name: signal to a child
+    shell: |
+      sleep 30 > /dev/null 2>&1 &
+      kill $! && exit
+      echo "A command cannot signal its own child. With Podman and AppArmor, use the runtime runc in place of crun."
+      exit 1
   - name: memory limit
     shell: |
       dd if=/dev/zero of=/dev/null bs=1048576 count=1 || exit
@@ -33,3 +75,17 @@ __sandbox_host_steps:
   - name: stop at a deadline
     shell: trap '' TERM INT HUP; sleep 300 & sleep 300
     timeout: 1s
+
+__sandbox_host_quota_steps:
+  - name: disk limit
+    shell: |
+      dd if=/dev/zero of=small bs=1048576 count=1 || exit
+      if dd if=/dev/zero of=large bs=1048576 count=32; then
+        echo "The disk limit does not hold: a command wrote 32MiB of the 8MiB allowed."
+        exit 1
+      fi
+
+# A name that is not on the list is never looked up, so this reaches nothing outside the host.
+__sandbox_host_allow_steps:
+  - name: a host that is not on the list
+    shell: "! wget -q -O /dev/null http://unlisted.invalid/ && ! curl -fs http://unlisted.invalid/"

@@ -54,6 +54,7 @@ def bundle(request: dict[str, object]) -> dict[str, object]:
     if not re.fullmatch(r"/[A-Za-z0-9_.+/-]{1,120}", given["python"]):
         raise BadInput("python must be an absolute path of ASCII letters, digits and '_.+/-', to fit a #! line.")
     arguments = [f"{reaper.flag(option)}={given[option]}" for option in reaper.OPTIONS]
+    arguments += [f"{reaper.flag(option)}={given[option]}" for option in reaper.TLS_OPTIONS if given[option]]
     settings = reaper.read_settings(arguments)
     return {
         "arguments": " ".join(map(unit_word, arguments)),

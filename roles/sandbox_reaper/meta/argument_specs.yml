@@ -47,3 +47,15 @@ argument_specs:
         description: The engine's address, as the host sees it.
         type: str
         default: unix:///var/run/docker.sock
+      sandbox_reaper_ca_path:
+        description: For TLS, the absolute path on the host of the authority that signed the engine's certificate.
+        type: str
+        default: ""
+      sandbox_reaper_client_cert:
+        description: For TLS, the absolute path on the host of the reaper's certificate.
+        type: str
+        default: ""
+      sandbox_reaper_client_key:
+        description: For TLS, the absolute path on the host of that certificate's key.
+        type: str
+        default: ""

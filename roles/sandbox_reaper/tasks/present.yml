@@ -22,6 +22,9 @@
     __sandbox_reaper_request:
       label_prefix: "{{ sandbox_reaper_label_prefix }}"
       docker_host: "{{ sandbox_reaper_docker_host }}"
+      ca_path: "{{ sandbox_reaper_ca_path }}"
+      client_cert: "{{ sandbox_reaper_client_cert }}"
+      client_key: "{{ sandbox_reaper_client_key }}"
       volume_grace: "{{ sandbox_reaper_volume_grace }}"
       cache_age: "{{ sandbox_reaper_cache_age }}"
       timeout: "{{ sandbox_reaper_timeout }}"

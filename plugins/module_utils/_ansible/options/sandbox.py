@@ -11,6 +11,7 @@ from ..._model.allow import Destination, parse_destination
 from ..._model.errors import BadInput
 from ..._model.labels import LabelKeys
 from ..._model.spec import HOSTNAME, WORKSPACE_VOLUME, ContainerSpec, SandboxSpec
+from ..._model.units import MIB, parse_size
 from ..._text.display import quoted
 from . import scalars
 from .common import Params, Spec, parse_name
@@ -31,6 +32,7 @@ SANDBOX: Spec = {
     "memory": {"type": "raw", "default": "4GiB"},
     "cpus": {"type": "float"},
     "pids": {"type": "int", "default": 512},
+    "disk": {"type": "raw"},
     "user": {"type": "str", "default": "1000:1000"},
     "env": {"type": "dict"},
     "labels": {"type": "dict"},
@@ -73,6 +75,7 @@ def read_sandbox(params: Params, keys: LabelKeys, name: object, ttl: float) -> S
         allow=allow,
         hosts=(*((host, "127.0.0.1") for host in services), *proxy.loopback_addresses(allow).items()),
         shared_env=tuple(proxy.proxy_variables([HOSTNAME, *services]).items()) if allow else (),
+        disk=None if params["disk"] is None else parse_size("disk", params["disk"], least=MIB),
     )
 
 

@@ -44,7 +44,8 @@ def save(engine: Engine, keys: LabelKeys, main: Container, cache: CacheSpec) -> 
 
     def create_volume(part: str) -> None:
         name, labels = scope.volume(part)
-        if not scope.owns(rollback.track(VOLUME, name, lambda: engine.create_volume(name, labels))):
+        quota = keys.disk_limit(main.labels) if part == DATA else None  # A copy of a sparse file can be far larger.
+        if not scope.owns(rollback.track(VOLUME, name, lambda: engine.create_volume(name, labels, quota))):
             raise SandboxError(f"the engine did not make the volume {name} as asked")
 
     def work() -> None:

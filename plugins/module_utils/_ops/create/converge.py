@@ -11,7 +11,9 @@ from ..._engine.deadline import Deadline
 from ..._engine.engine import Engine
 from ..._engine.podman import is_name_conflict
 from ..._model.difference import helper_settings, missing_helpers, plan_create, workspace_to_reuse
+from ..._model.disk import with_image_volumes
 from ..._model.errors import PreconditionFailed, Refused
+from ..._model.kernel import SIGNALS_REFUSED
 from ..._model.labels import OWN_WORKDIR_LABEL, USER_IDS_LABEL, LabelKeys
 from ..._model.message import describe_all
 from ..._model.outcome import Outcome
@@ -61,7 +63,7 @@ class Convergence:
             }
             plan = plan_create(self._spec, self._keys, existing, images, self._recreate)
             if plan.new_containers:
-                workspace_to_reuse(self._spec.name, sandbox, existing)
+                workspace_to_reuse(self._spec, sandbox, existing)
             outcome.diff, outcome.changed, outcome.verified = plan.diff(), bool(plan.changes), True
         return outcome
 
@@ -81,13 +83,14 @@ class Convergence:
         plan = plan_create(self._spec, self._keys, existing, images, self._recreate)
         self._outcome.diff = plan.diff()
         if existing is None or plan.new_containers:
-            workspace = workspace_to_reuse(self._spec.name, sandbox, existing)
+            workspace = workspace_to_reuse(self._spec, sandbox, existing)
             refuse_shared_ports(self._spec.containers[1:], images)
             base = images[self._spec.main.image]
             made_from = Images(base, self._derive(self._spec.main, base), helper_settings(self._spec, images))
             helpers = [self._completed(each, images[each.image]) for each in self._spec.containers[1:]]
             self._remove_old(sandbox, existing)
-            whole = self._spec._replace(containers=(self._spec.main, *helpers))
+            main = with_image_volumes(self._spec.main, base) if self._spec.disk else self._spec.main
+            whole = self._spec._replace(containers=(main, *helpers))
             return self._start(self._create_or_adopt(whole, made_from, images, workspace))
         if not self._spec.allow:
             cut = cut_egress(self._engine, self._keys, existing)
@@ -216,6 +219,8 @@ class Convergence:
             self._outcome.warnings.append(
                 "This host cannot limit swap, so the sandbox may swap beyond its memory limit."
             )
+        if report.refuses_signals:
+            self._outcome.warnings.append(SIGNALS_REFUSED)
         inspected = in_parallel(self._engine.inspect, lasting)
         dead = {each.id for each in inspected if not each.alive}
         stranded = [each for each in inspected if each.alive and each.joins & dead]  # In a namespace that is no more.

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ..._engine.container_config import Config, helper_config, main_config, with_role
 from ..._engine.engine import Engine
 from ..._model.difference import differences
-from ..._model.errors import PreconditionFailed
+from ..._model.disk import NEEDS_QUOTAS
+from ..._model.errors import PreconditionFailed, Refused
 from ..._model.labels import LabelKeys, has_labels
 from ..._model.resources import CONTAINER, NETWORK, VOLUME, Image, Resource
 from ..._model.sandbox import SandboxContainers
@@ -39,7 +40,7 @@ class Provisioner:
             keys.instance: rollback.instance,
             keys.expires: format_timestamp(math.ceil(time.time() + spec.ttl)),
         }
-        self._labels = {**spec.labels, **self.own_labels}
+        self._labels = {**spec.labels, **self.own_labels, **({keys.disk: str(spec.disk)} if spec.disk else {})}
         # What is named after the instance cannot collide with a rival's.
         self._stem = f"{container_name(keys, spec.name)}_{rollback.instance[:8]}"
         self._volumes: dict[VolumeSpec, str] = {}
@@ -97,7 +98,12 @@ class Provisioner:
 
     def _volume(self, name: str, role: str | None) -> Resource:
         labels = with_role(self._keys, self._labels, role)
-        return self._rollback.track(VOLUME, name, lambda: self._engine.create_volume(name, labels))
+        try:
+            return self._rollback.track(VOLUME, name, lambda: self._engine.create_volume(name, labels, self._spec.disk))
+        except Refused as error:
+            if self._spec.disk and "quota" in error.message.lower():
+                raise PreconditionFailed(f"The engine cannot enforce disk: {error.message}. {NEEDS_QUOTAS}") from error
+            raise
 
     def _container(self, name: str, config: Config) -> Resource:
         return self._rollback.track(CONTAINER, name, lambda: self._engine.create_container(name, config))

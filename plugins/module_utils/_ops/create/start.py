@@ -8,6 +8,8 @@ from contextlib import suppress
 
 from ..._engine.engine import Engine
 from ..._files.pack import directories
+from ..._model.counters import SPACE_SCRIPT, read_space
+from ..._model.disk import quota_objection
 from ..._model.errors import PreconditionFailed, Refused, VerificationFailed
 from ..._model.kernel import KernelReport, without_report
 from ..._model.lease import READY
@@ -16,7 +18,7 @@ from ..._model.spec import SandboxSpec
 from ..._model.workspace import HOME, REPO, WORKSPACE, parts_below
 from ..._text.display import one_line
 from ..common import lifecycle
-from ..common.kernel import ask_kernel
+from ..common.kernel import ask_kernel, run_as_keeper
 from ..common.users import account
 
 _FIRST_POLL = 0.01
@@ -30,7 +32,12 @@ def start_main(engine: Engine, container: Container, spec: SandboxSpec) -> Kerne
         lifecycle.cut_network(engine, container)
     report = None if container.alive else _start(engine, container, spec)
     report = report or ask_kernel(engine, container.resource)
-    if objection := report.objection(spec.main.limits, spec.main.runtime, networked=spec.bridge):
+    objection = report.objection(spec.main.limits, spec.main.runtime, networked=spec.bridge)
+    if spec.disk and not objection:
+        volumes = [each.path for each in container.mounts if each.type == "volume"]
+        spaces = read_space(run_as_keeper(engine, container.resource, SPACE_SCRIPT, *volumes))
+        objection = quota_objection(spec.disk, spaces)
+    if objection:
         raise PreconditionFailed(f"The engine did not make the sandbox as asked: {objection}")
     return report
 

@@ -13,6 +13,7 @@ from ..._engine.engine import Engine
 from ..._model import lease
 from ..._model.command import Command
 from ..._model.counters import Counters, increase
+from ..._model.disk import is_quota
 from ..._model.errors import SandboxError
 from ..._model.labels import LabelKeys
 from ..._model.resources import KILLED, Container
@@ -54,13 +55,15 @@ def limits_hit(container: Container, before: Counters, after: Counters) -> list[
     return found
 
 
-def full_file_systems(engine: Engine, container: Container) -> list[str]:
-    mounts = {each.path: each.type for each in container.mounts if each.path in (*SCRATCH, WORKSPACE)}
+def full_file_systems(engine: Engine, container: Container, quota: int | None) -> list[str]:
+    mounts = {each.path: each.type for each in container.mounts if each.path in SCRATCH or each.type == "volume"}
     spaces = free_space(engine, container, [*mounts, _SHARED_MEMORY])
     found = {}
     for path, space in spaces.items():
         if space.is_full and mounts.get(path, "tmpfs") == "tmpfs":
             found[path] = f"{path} is full ({format_size(space.size)}). Raise memory, of which {path} gets half."
+        elif space.is_full and quota and is_quota(space, quota):
+            found[path] = f"{one_line(path)} has reached the disk limit ({format_size(quota)}). Raise disk."
         elif space.is_full:
             found["disk"] = (
                 f"The engine's disk, which holds {WORKSPACE}, is full. `docker system df` shows what is on it."

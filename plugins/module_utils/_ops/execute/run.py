@@ -248,7 +248,8 @@ class _CommandRun:
         if state.code == KILLED and is_removed(self.engine, main):
             outcome.record(SandboxRemoved())
         elif state.code:
-            limits += diagnosis.full_file_systems(self.engine, main) if is_metered and state.launched else []
+            if is_metered and state.launched:
+                limits += diagnosis.full_file_systems(self.engine, main, self.keys.disk_limit(main.labels))
             outcome.problems.append(
                 diagnosis.why_it_exited(self.engine, self.keys, main, state.code, self.began, limits)
             )

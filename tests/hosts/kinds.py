@@ -1,0 +1,43 @@
+"""The kinds of host. Each is a new guest that the role sandbox_host has set up."""
+
+import json
+from typing import NamedTuple
+
+from tests.support.controller import COLLECTION
+from tests.support.guest import PATIENCE
+
+
+class Kind(NamedTuple):
+    engine: str
+    user: str = ""
+    daemon: tuple = ()  # The settings in Docker's daemon.json.
+
+    @property
+    def variables(self):
+        where = {"sandbox_host_user": self.user} if self.user else {"sandbox_host_data_size": "1500M"}
+        return {"sandbox_host_engine": self.engine, "sandbox_host_proxy_image": False, **where}
+
+
+KINDS = {
+    "docker": Kind("docker"),
+    "docker-rootless": Kind("docker", "runner"),
+    "docker-userns": Kind("docker", daemon=(("userns-remap", "default"),)),
+    "docker-containerd": Kind("docker", daemon=(("features", {"containerd-snapshotter": True}),)),
+    "podman": Kind("podman"),
+    "podman-rootless": Kind("podman", "runner"),
+}
+UNFIT = "unfit"  # One more guest, for hosts that have been set up badly.
+
+
+def play(controller, guest, *roles, tasks=(), flags=(), **variables):
+    path = controller.directory / "roles.yml"
+    names = [f"{COLLECTION}.sandbox_{role}" for role in roles]
+    body = {"hosts": "all", "become": True, "gather_facts": False, "roles": names, "tasks": tasks, "vars": variables}
+    path.write_text(json.dumps([body]))
+    return controller.start("ansible-playbook", path, "--inventory", guest.inventory, *flags).wait(seconds=2 * PATIENCE)
+
+
+def report(run):
+    """The fact sandbox_host_report, as the play has last set it."""
+    facts = [result["ansible_facts"] for result in run.results if "ansible_facts" in result]
+    return [each["sandbox_host_report"] for each in facts if "sandbox_host_report" in each][-1]

@@ -1,0 +1,164 @@
+"""What holds on every kind of host. The modules run outside the guest, and reach its engine through ssh."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.machine import wait_for
+from tests.support.modules import Interrupt
+from tests.support.trees import contents, plant
+from tests.support.workload_images import import_workload
+
+MIB = 2**20
+SLOW = 300
+
+
+def wait_for_copies(host, stubborn, count):
+    wait_for(lambda: host.guest.count(stubborn.mark) == count, f"{count} of the command's processes", SLOW)
+
+
+def test_the_engine_is_of_the_kind_that_is_claimed(host, lab):
+    info, daemon = lab.client.info(), dict(host.kind.daemon)
+    options = " ".join(info["SecurityOptions"])
+    assert (info["CgroupVersion"], "rootless" in options) == ("2", bool(host.kind.user))
+    assert ("userns" in options) == ("userns-remap" in daemon)
+    assert ("io.containerd.snapshotter" in str(info["DriverStatus"])) == ("features" in daemon)
+    assert ("Podman" in str(lab.client.version()["Components"])) == (host.kind.engine == "podman")
+
+
+def test_a_job_runs_as_a_named_user_on_its_own_files_and_signals_its_children(lab, tmp_path):
+    src = plant(tmp_path / "src", {"in": "sent"})
+    script = "whoami; hostname; stat -c %U in; mkdir out; cp in out; touch /data/x; sleep 300 & kill $!"
+    job = lab.job({"script": script}, src=str(src), artifacts=["out/*"], dest=f"{tmp_path}/dest", writable=["/data"])
+    result = lab.ok("run", **job)
+    assert (result["steps"][0]["stdout"].split(), result["warnings"]) == (["sandbox"] * 3, [])
+    assert (contents(tmp_path / "dest"), lab.left()) == ({"out/in": "sent"}, [])
+
+
+def test_the_limits_are_real_and_named_and_usage_is_told(lab):
+    lab.create(memory="64m", pids=32, cpus=0.5)
+    usage = lab.ok("exec", name="box", shell="dd if=/dev/zero of=/dev/null bs=30M count=1")["usage"]
+    assert (30 * MIB <= usage["peak_memory"] <= 64 * MIB, usage["cpu_seconds"] > 0) == (True, True)
+    lab.fails("exec", "Raise memory.", name="box", command="dd if=/dev/zero of=/dev/null bs=128M count=1")
+    forks = "(for n in $(seq 48); do sleep 99 & done) >/dev/null 2>&1; kill -9 -1; exit 1"
+    lab.fails("exec", "Raise pids.", name="box", shell=forks)
+
+
+def test_a_deadline_gives_its_grace_and_then_ends_everything(host, lab, stubborn):
+    lab.create()
+    script = f"({stubborn.shell}) & trap 'echo report; exit' TERM; sleep 999 & wait $!"
+    with ThreadPoolExecutor() as pool:
+        ended = pool.submit(lab.fails, "exec", name="box", shell=script, timeout=20, stop_grace=15)
+        wait_for_copies(host, stubborn, 2)
+    result = ended.result()
+    assert (result["timed_out"], result["stopped"], "report" in result["stdout"]) == (True, True, True)
+    assert host.guest.count(stubborn.mark) == 0
+
+
+def test_a_cancelled_job_leaves_nothing(host, lab, stubborn):
+    interrupt = Interrupt()
+    with ThreadPoolExecutor() as pool:
+        ended = pool.submit(lab.fails, "run", **lab.job(stubborn.shell, timeout=2 * SLOW), interrupt=interrupt)
+        wait_for_copies(host, stubborn, 2)
+        interrupt()
+    assert (ended.result()["cancelled"], host.guest.count(stubborn.mark), lab.left()) == (True, 0, [])
+
+
+def test_a_frozen_engine_fails_in_time_and_the_lease_still_ends_the_sandbox(host, lab, stubborn):
+    lab.create(ttl=60)
+    lab.sh(f"({stubborn.shell}) >/dev/null 2>&1 &")
+    wait_for_copies(host, stubborn, 2)
+    pids = host.guest.sh("pgrep -f '^(/usr/s?bin/)?(dockerd|podman .*system service)'").split()  # All of it is ours.
+    host.guest.sh(f"kill -STOP {' '.join(pids)}")
+    try:
+        result = lab.fails("destroy", name="box", api_timeout=3)
+        wait_for_copies(host, stubborn, 0)
+    finally:
+        host.guest.sh(f"kill -CONT {' '.join(pids)}")
+    assert (result["verified"], result["failures"][0]["timed_out"]) == (False, True)
+    lab.ok("prune", expired=True)
+    assert lab.left() == []
+
+
+def test_a_leftover_fails_the_teardown(lab):
+    volume = lab.volume("held", lab.labels("box"))
+    lab.container("outsider", {}, volume=volume, start=False)
+    assert [each["name"] for each in lab.fails("destroy", "outsider", name="box", retry_for=0)["remaining"]] == [volume]
+    assert lab.left() == ["held", "outsider"]
+
+
+def test_the_bridge_reaches_out_until_it_is_cut(lab):
+    fetch = "wget -q -T 20 -O- http://203.0.113.10/hello"
+    result = lab.ok("run", **lab.job(fetch, {"shell": f"! {fetch}", "network": "none"}, network="bridge"))
+    assert ([step["stdout"] for step in result["steps"]], lab.left()) == (["hello", ""], [])
+
+
+def test_the_allow_list_and_a_service_work_together(lab):
+    service = {"name": "cache", "image": import_workload(lab.client, "redis"), "ready_timeout": SLOW}
+    script = [
+        "wget -qO- http://files.test/hello; echo",
+        "if wget -qO- http://unlisted.test/hello; then exit 1; fi",
+        "if wget -Y off -qO- http://203.0.113.10/hello; then exit 1; fi",
+        r"printf 'PING\r\nQUIT\r\n' | nc 127.0.0.1 6379; grep -w cache /etc/hosts",
+    ]
+    result = lab.ok("run", **lab.job({"script": script}, allow=["files.test"], services=[service]))
+    assert result["steps"][0]["stdout"].split()[:4] == ["hello", "+PONG", "+OK", "127.0.0.1"]
+    assert {each["host"]: each["allowed"] for each in result["egress"]} == {"files.test": True, "unlisted.test": False}
+    assert lab.left() == []
+
+
+def test_a_cache_is_saved_restored_and_pruned(lab):
+    cache = {"key": "k", "paths": ["deps"]}
+    lab.ok("run", **lab.job("mkdir deps; echo -n kept >deps/f", cache=[{**cache, "save": True}], user="builder"))
+    result = lab.ok("run", **lab.job("cat deps/f; stat -c ' %U' deps/f", cache=[cache], user="builder"))
+    assert result["steps"][0]["stdout"] == "kept builder"
+    lab.ok("prune", caches=True)
+    assert lab.left() == []
+
+
+def test_disk_is_enforced_or_refused(host, lab, tmp_path):
+    fill = "echo -n report >report; cat /dev/zero >big"
+    job = lab.job(fill, disk="16M", artifacts=["report"], dest=str(tmp_path))
+    if host.kind.user:
+        lab.fails("run", "The engine cannot enforce disk", "sandbox_host_data_size", **job)
+    else:
+        lab.fails("run", "/work has reached the disk limit (16MiB). Raise disk.", **job)
+        assert contents(tmp_path) == {"report": "report"}
+    assert lab.left() == []
+
+
+@pytest.mark.quotas
+def test_disk_covers_every_place_and_spares_the_neighbour(host, lab):
+    maker = lab.container("maker", {}, command=["mkdir", "-m", "777", "/declared"])
+    lab.client.wait(maker)
+    lab.client.commit(maker, "localhost/declared", "1", changes=["VOLUME /declared"])
+    flood = "cat /dev/zero >/data/x; yes $(printf %08000d 0) | head -c 24000000; touch /tmp/done; sleep 999"
+    service = {"name": "db", "image": lab.image, "writable": ["/data"], "command": ["sh", "-c", flood]}
+    service.update(ready="test -e /tmp/done", ready_timeout=SLOW)
+    settings = {"image": "localhost/declared:1", "disk": "4M", "writable": ["/data"], "services": [service]}
+    lab.create("neighbour", disk="4M")
+    sandbox = lab.create(**settings)["sandbox"]
+    script = "for place in /work/home /data /declared; do cat /dev/zero >$place/x; done"
+    message = lab.fails("exec", name="box", shell=script)["msg"]
+    assert sorted(re.findall(r"(\S+) has reached the disk limit", message)) == ["/data", "/declared", "/work"]
+    places = [lab.client.inspect_volume(each["name"])["Mountpoint"] for each in sandbox["volumes"]]
+    (helper,) = [each["id"] for each in sandbox["containers"] if each["name"].endswith("service-db")]
+    log = f"$(find /var/lib/docker /var/lib/containers -path '*{helper}*' -name '*.log*' 2>/dev/null)"
+    *volumes, logged = (int(host.guest.sh(f"du -ck {each} | tail -1").split()[0]) for each in (*places, log))
+    assert [3500 < size <= 4096 for size in sorted(volumes)] == [False, True, True, True, True], volumes  # One is /run.
+    assert (0 < logged <= 8192, lab.sh("head -c 3000000 /dev/zero | tee x | wc -c; wc -c <x", "neighbour").split()) == (
+        True,
+        ["3000000"] * 2,
+    )
+    assert not lab.create(**settings)["changed"]
+    lab.fails("create", "its disk is 4MiB, not 8MiB", name="box", **{**settings, "disk": "8M"}, recreate=True)
+
+
+@pytest.mark.quotas
+def test_a_cache_counts_towards_disk(lab):
+    cache = {"key": "k", "paths": ["deps"]}
+    fill = "mkdir deps; head -c 6000000 /dev/zero >deps/f"
+    assert lab.ok("run", **lab.job(fill, disk="8M", cache=[{**cache, "save": True}]))["cache"][0]["saved"]
+    result = lab.ok("run", **lab.job("test ! -e deps", disk="4M", cache=[cache]))
+    assert "was not restored" in result["warnings"][0]

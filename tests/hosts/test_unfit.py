@@ -1,0 +1,111 @@
+"""Hosts that were set up by hand, and badly. Each test has to say why, and none may call them good."""
+
+import pytest
+
+from tests.support import images
+from tests.support.guest import Guest
+from tests.support.lab import Lab
+from tests.support.machine import ROOT, wait_for
+
+from .kinds import UNFIT, play
+
+pytestmark = pytest.mark.xdist_group(UNFIT)
+PODMAN = "/run/podman/podman.sock"
+
+
+@pytest.fixture(scope="module")
+def guest():
+    with Guest() as started:
+        started.sh(
+            "mkdir -p /etc/containers; printf '[engine]\\nservice_timeout=0\\n' >/etc/containers/containers.conf"
+        )
+        yield started
+
+
+def lab_on(guest, path):
+    engine = guest.engine(path)
+    wait_for(engine.answers, "the engine", 600)
+    return Lab(engine, images.import_busybox(engine.client(), "localhost/busybox"))
+
+
+@pytest.fixture(scope="module")
+def podman(guest):
+    """As Debian installs it: crun under AppArmor, and its data on ext4."""
+    guest.sh("systemctl start podman.socket")
+    return lab_on(guest, PODMAN)
+
+
+def rootless_docker(guest, user, *, delegate, flags=""):
+    unit = (ROOT / "roles/sandbox_host/files/docker-rootless.service").read_text().replace(".sh\n", f".sh {flags}\n")
+    uid = guest.sh(f"useradd --create-home {user}; id -u {user}").strip()
+    wants, drop_ins = f"/home/{user}/.config/systemd/user", f"/etc/systemd/system/user@{uid}.service.d"
+    guest.sh(
+        f"mkdir -p {wants}/default.target.wants {drop_ins}; cat >{wants}/docker.service\n"
+        f"ln -s ../docker.service {wants}/default.target.wants; chown -R {user}: /home/{user}\n"
+        f"printf '[Service]\\nDelegate=\\nDelegate={delegate}\\n' >{drop_ins}/test.conf\n"
+        f"systemctl daemon-reload; loginctl enable-linger {user}",
+        unit,
+    )
+    return lab_on(guest, f"/run/user/{uid}/docker.sock")
+
+
+def test_podman_with_crun_warns_of_signals_and_the_role_fails_it_or_cures_it(guest, podman, controller):
+    (warning,) = podman.create()["warnings"]
+    assert 'runtime = "runc"' in warning
+    podman.fails("exec", "Permission denied", name="box", shell="sleep 30 >/dev/null 2>&1 & kill $!")
+    podman.clear()
+    run = play(controller, guest, "host", sandbox_host_engine="podman", sandbox_host_install=False)
+    assert (run.rc, "cannot signal its own child" in run.results[-2]["msg"]) == (2, True), run.output
+    settings = {"sandbox_host_engine": "podman", "sandbox_host_probe": False, "sandbox_host_proxy_image": False}
+    assert play(controller, guest, "host", **settings).rc == 0
+    assert podman.ok("run", **podman.job("sleep 30 & kill $!"))["warnings"] == []
+
+
+def test_disk_on_ext4_is_refused_and_the_role_will_not_hide_the_data_there(guest, podman, controller):
+    podman.fails("create", "The engine cannot enforce disk", name="box", image=podman.image, disk="16M")
+    run = play(controller, guest, "host", sandbox_host_engine="podman", sandbox_host_data_size="1G")
+    assert (run.rc, "would hide the engine's images" in run.results[-1]["stdout"] + run.results[-1]["stderr"]) == (
+        2,
+        True,
+    )
+    assert (guest.sh("ls /var/lib | grep sandbox || true"), podman.left()) == ("", [])
+    assert podman.client.inspect_image(podman.image)
+
+
+def test_a_workspace_that_only_claims_its_quota_fails_the_create(podman):
+    labels = podman.labels("box", **{f"{podman.prefix}.disk": str(16 * 2**20)})
+    podman.client.create_volume(f"{podman.prefix}_box_workspace", labels=labels)
+    podman.fails("create", "does not enforce the disk limit (16MiB)", name="box", image=podman.image, disk="16M")
+    assert podman.left() == [f"{podman.prefix}_box_workspace"]
+    podman.clear()
+
+
+def test_podman_without_its_init_program_names_it(guest, podman):
+    guest.sh("mv /usr/bin/catatonit /root")
+    try:
+        podman.fails("run", "catatonit", **podman.job("true"))
+    finally:
+        guest.sh("mv /root/catatonit /usr/bin")
+    assert podman.left() == []
+
+
+def test_rootless_podman_as_a_system_service_has_no_limits(guest):
+    guest.sh(
+        "useradd --create-home service; systemd-run --uid service -p RuntimeDirectory=service "
+        "-E XDG_RUNTIME_DIR=/run/service podman system service unix:///run/service/podman.sock"
+    )
+    lab = lab_on(guest, "/run/service/podman.sock")
+    lab.fails("run", "the kernel does not enforce", "Delegate=yes", **lab.job("true", memory="64m", pids=32))
+    assert lab.left() == []
+
+
+def test_rootless_docker_with_cgroupfs_has_no_limits(guest):
+    lab = rootless_docker(guest, "plain", delegate="yes", flags="--exec-opt native.cgroupdriver=cgroupfs")
+    lab.fails("run", "the kernel does not enforce", "Delegate=yes", **lab.job("true", memory="64m", pids=32))
+    assert lab.left() == []
+
+
+def test_rootless_docker_without_the_cpu_controller_names_it(guest):
+    lab = rootless_docker(guest, "partial", delegate="memory pids")
+    assert "cpu" in lab.fails("run", **lab.job("true"))["msg"].lower()
+    assert lab.left() == []
