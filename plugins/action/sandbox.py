@@ -10,14 +10,14 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action.normal import ActionModule as NormalAction
 
-from ..module_utils._link.wire import OPTION
+from ..module_utils._ansible.options.common import LINK_OPTION
 from ..plugin_utils._files import ControllerFiles
 from ..plugin_utils._link import LinkClient
 from ..plugin_utils._live import LiveDisplay
 from ..plugin_utils._orphan import ending_with_the_controller
 from ..plugin_utils._relay import open_relay
 
-_ROLE_OPTION = "_sandbox_build"  # The role's task has it. Its value is the role's staging directory.
+_ROLE_OPTION = "_sandbox_build"  # Only that role's task has it, with the keys spool_directory and replace_results.
 _SPOOL_DIRECTORY = "/var/tmp"  # /tmp is often in memory.
 
 
@@ -30,24 +30,25 @@ class ActionModule(NormalAction):
 
     def _execute_module(self, task_vars: Any, **kwargs: Any) -> Any:  # type: ignore[override]  # As `run` calls it.
         options, task = dict(self._task.args), self._task
-        is_role, spool_directory = _ROLE_OPTION in options, options.pop(_ROLE_OPTION, None) or _SPOOL_DIRECTORY
+        role = options.pop(_ROLE_OPTION, {})
+        replaces, spool_directory = role.get("replace_results", False), role.get("spool_directory") or _SPOOL_DIRECTORY
         has_files, wants_live = options.get("files_on") == "controller", _wants_live(options)
         display = None
         if (has_files or wants_live) and not task.async_val:
             if wants_live and not (task.no_log or self._play_context.no_log):
                 display = LiveDisplay(task_vars["inventory_hostname"], task_vars.get("ansible_play_batch", []))
             if has_files or display:
-                files = ControllerFiles(task, self._loader, replaces_results=is_role) if has_files else None
+                files = ControllerFiles(task, self._loader, replaces_results=replaces) if has_files else None
                 self._link = LinkClient(files, display)
             tokens = self._link and list(self._link.tokens)
-            options[OPTION] = {"tokens": tokens, "live": bool(display), "spool_directory": spool_directory}
+            options[LINK_OPTION] = {"tokens": tokens, "live": bool(display), "spool_directory": spool_directory}
         try:
             result = super()._execute_module(module_args=options, task_vars=task_vars, **kwargs)
         finally:
             if self._link:
                 self._link.close()
         if display:
-            display.show(result.pop(OPTION, []))
+            display.show(result.pop(LINK_OPTION, []))
             display.close()
         if self._link and self._link.failure:
             self._display.warning(f"The link to {task_vars['inventory_hostname']} failed: {self._link.failure}")

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -32,12 +33,15 @@ description:
     Most modules need Python in its image.
   - If a task times out or is cancelled, the sandbox is stopped, which ends all that the task started.
     The next task starts it again. The workspace survives that, and C(/tmp) does not.
-  - Files arrive byte for byte. A fetched one must be a regular file within O(max_size), and brings no mode along.
+  - Files arrive byte for byte. A fetched one brings no mode along, and must be within O(max_size).
   - The engine is reached from the controller. For one on another host, use TLS, or forward its socket with
     C(ssh -N -L /path/to/local.sock:/var/run/docker.sock HOST).
 notes:
   - The playbook itself is still trusted. Its lookups, templates and delegated tasks run on the controller.
   - What a task returns comes from the sandbox, facts too, and code in there can forge it.
+  - For what is not a regular file, such as a FIFO, M(ansible.builtin.fetch) reads with M(ansible.builtin.slurp) and
+    writes C(dest) itself. Then only O(max_output) and the deadline bound it. M(buildhost.sandbox.sandbox_fetch) has no
+    such exception.
   - C(become) cannot work, as nothing in a sandbox can gain privileges. C(ansible_user) is not used.
   - A task that ends by itself leaves its background processes running, as do those with C(async).
 requirements:
@@ -127,6 +131,7 @@ options:
 """
 
 _PIECE = 32 * MIB  # Of a file that is sent, so that memory stays flat.
+_REMOVES_TEMPORARY_FILES = re.compile(r"rm -f -r .*/ansible-tmp-[^/]*/")  # Ansible's own clean-up after a task.
 _WRITE = f'PATH={KEEPER_PATH}; [ "$2" != 0 ] || : >"$1" && cat >>"$1" && wc -c <"$1"'
 _READ = f'PATH={KEEPER_PATH}; [ -f "$1" ] || {{ echo it is not a regular file >&2; exit 1; }}; head -c "$2" <"$1"'
 
@@ -135,6 +140,7 @@ class Connection(ConnectionBase):
     transport = "buildhost.sandbox.sandbox"
     has_pipelining = True
     has_tty = False
+    _was_cut_short = False
 
     def get_option(self, option: str, hostvars: Any = None) -> Any:
         """With a remote user, Ansible would look for that user's home in the sandbox."""
@@ -143,6 +149,8 @@ class Connection(ConnectionBase):
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
         if sudoable and self.become and self.become.success and self.become.success in cmd:
             raise AnsibleError("become cannot work in a sandbox. Set ansible_become: false for this host.")
+        if self._was_cut_short and _REMOVES_TEMPORARY_FILES.search(cmd):  # That would start the sandbox again.
+            return 0, b"", b""
         Display().vvv(f"EXEC {cmd}", host=self.get_option("remote_addr"))
         return self._run(["/bin/sh", "-c", cmd], in_data)
 
@@ -198,7 +206,10 @@ class Connection(ConnectionBase):
             with _as_ansible_error(AnsibleConnectionFailure):
                 containers = self._session.find()
             with _as_ansible_error():
-                return self._session.run(containers, argv, stdin, write, limit)
+                self._was_cut_short = True
+                result = self._session.run(containers, argv, stdin, write, limit)
+                self._was_cut_short = False
+                return result
 
 
 @contextmanager

@@ -397,7 +397,7 @@ options:
       controller:
         - The controller. The files are streamed over Ansible's connection, and are never stored on the host.
         - A relative C(src) is looked for as M(ansible.builtin.copy) does, first under C(files/). A relative C(dest) or
-          C(log_path) starts beside the playbook. Vault files are sent as they are.
+          C(log_path) starts beside the playbook, and so does V(.). Vault files are sent as they are.
     default: host
 """
 
@@ -406,7 +406,7 @@ options:
   live:
     description:
       - Show the output on the controller as it comes, with C(secrets) masked. Nothing is shown under C(no_log).
-      - Of a flood only a part is shown, with a count of the rest. C(log_path) gets all of it.
+      - Of a flood only a part is shown, with a count of the rest. C(log_path) gets all of it, up to C(max_log).
       - While output is shown, the default of C(max_output) is 512 bytes, so that a failure fits on the screen.
       - It needs the module's full name, and a task without C(async). Otherwise it only warns.
     type: bool

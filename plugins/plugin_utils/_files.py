@@ -7,6 +7,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import IO, Any
 
@@ -44,10 +45,10 @@ class ControllerFiles:
     def source(self) -> LocalSource:
         """As for ansible.builtin.copy, a relative path is looked for under files/, and then beside that."""
         given = self._given("src")
-        try:
-            path = self._loader.path_dwim_relative_stack(self._search_path, "files", given)
-        except AnsibleFileNotFound:
-            path = self._loader.path_dwim(given)
+        path = self._loader.path_dwim(given)
+        if given.strip("./"):  # Nobody who writes "." means files/, which may well hold keys.
+            with suppress(AnsibleFileNotFound):
+                path = self._loader.path_dwim_relative_stack(self._search_path, "files", given)
         exclude = read_exclude(self._validated(EXCLUDE))
         return LocalSource(_with_slash_of(given, path), exclude, "the controller", of_job=self._module == "sandbox_run")
 

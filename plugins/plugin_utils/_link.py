@@ -14,6 +14,8 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from ansible.errors import AnsibleError
+
 from ..module_utils._files.archive import Archive
 from ..module_utils._files.destination import Incoming
 from ..module_utils._files.selection import Parts
@@ -27,6 +29,7 @@ from ._live import LiveDisplay
 from ._relay import NoModule, PollingRelay
 
 _WIND_DOWN = 30.0  # For taking back a fetch that was cut short.
+_RETRIES, _RETRY_PAUSE = 2, 1.0
 _TIME_TO_END = 2.0  # A module that has closed the link returns its result within this time.
 
 
@@ -96,7 +99,7 @@ class LinkClient:
             wants_live = bool(self._display and self._display.is_ready)
             fields = {**reply.fields, "number": self._requests + 1, "live": wants_live}
             try:
-                response = self._relay.exchange(Message(fields, reply.data))
+                response = self._exchange(self._relay, Message(fields, reply.data))
             except NoModule:
                 if self._requests:
                     raise EOFError("the module is no longer listening") from None
@@ -112,6 +115,17 @@ class LinkClient:
                 return response
             if response.data and self._files:
                 self._files.append_to_log(response.data)
+
+    def _exchange(self, relay: PollingRelay, request: Message) -> Message:
+        """A request may be sent again: the module knows it by its number, and repeats its answer."""
+        for _ in range(_RETRIES):
+            try:
+                return relay.exchange(request)
+            except (OSError, EOFError, AnsibleError):
+                relay.close()
+                self._module_ended.wait(_RETRY_PAUSE)
+                self._check()
+        return relay.exchange(request)
 
     def _check(self) -> None:
         if self._module_ended.is_set():

@@ -17,7 +17,6 @@ from ..module_utils._model import live
 from ..module_utils._text.display import one_line
 from ..module_utils._text.terminal import rendered
 
-_LONGEST_LABEL = 16
 _COLOUR_SETTINGS = {
     live.BEGUN: "COLOR_SKIP",
     live.SKIPPED: "COLOR_WARN",
@@ -54,12 +53,10 @@ class LiveDisplay:
             Display().display("\n".join(self._format(*line) for line in lines))
 
     def _format(self, kind: str, label: str, text: str) -> str:
-        """Output always has a bar before it, so that a build cannot pass a line off as ours."""
+        """Output always has a bar before it, which tells it from our own lines."""
         if kind not in (live.OUTPUT, live.SKIPPED):
             return _painted(f"{self._host} {rendered(text)}", kind)
-        label = one_line(label)
-        label = label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 3].rstrip()}..."
-        prefix = _painted(f"{self._host} {label} |", live.BEGUN)
+        prefix = _painted(f"{self._host} {one_line(label)} |", live.BEGUN)
         if kind == live.SKIPPED:
             return f"{prefix} {_painted(rendered(text), kind)}"
         return f"{prefix} {rendered(text, colour=color.ANSIBLE_COLOR)}".rstrip()

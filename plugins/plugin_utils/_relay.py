@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import copy
 import io
+import os
 import shlex
 import subprocess
 import tempfile
@@ -23,7 +24,7 @@ class NoModule(Exception):
 
 
 class PollingRelay:
-    """Starts a relay for each request, which every connection plugin can do."""
+    """Starts a relay for each request, and writes the request to its stdin."""
 
     def __init__(self, connection: Any, interpreter: str, tokens: Tokens) -> None:
         self._connection = copy.copy(connection)  # The task's own is busy with the module, and may expect become.
@@ -36,7 +37,7 @@ class PollingRelay:
 
     def exchange(self, request: Message) -> Message:
         stdin = b"".join([self._tokens, *request.parts()])
-        code, stdout, stderr = self._connection.exec_command(self._command, in_data=stdin, sudoable=False)
+        code, stdout, stderr = self._run(stdin)
         _, greeting, response = stdout.partition(self._greeting)
         if not greeting:
             raise _why_not(code, stderr)
@@ -44,6 +45,25 @@ class PollingRelay:
 
     def close(self) -> None:
         """Ends a request that is on its way, if that is possible."""
+
+    def _run(self, stdin: bytes) -> Any:
+        return self._connection.exec_command(self._command, in_data=stdin, sudoable=False)
+
+
+class FileRelay(PollingRelay):
+    """For a connection that cannot write to a command's stdin, such as paramiko_ssh. The file goes once it is open."""
+
+    def _run(self, stdin: bytes) -> Any:
+        code, stdout, stderr = self._connection.exec_command("mktemp", sudoable=False)
+        if code:
+            return code, b"", stderr
+        path = os.fsdecode(stdout.splitlines()[-1])
+        with tempfile.NamedTemporaryFile() as request:
+            request.write(stdin)
+            request.flush()
+            self._connection.put_file(request.name, path)
+        script = f'exec <"$1"; rm "$1"; exec {self._command}'
+        return self._connection.exec_command(shlex.join(["/bin/sh", "-c", script, "sh", path]), sudoable=False)
 
 
 class StreamingRelay(PollingRelay):
@@ -94,8 +114,9 @@ def open_relay(connection: Any, interpreter: str, tokens: Tokens) -> PollingRela
     is_plain_ssh = connection.transport == "ssh" and not (
         connection.get_option("password") or connection._play_context.password
     )
-    kind = StreamingRelay if is_plain_ssh or connection.transport == "local" else PollingRelay
-    return kind(connection, interpreter, tokens)
+    if is_plain_ssh or connection.transport == "local":
+        return StreamingRelay(connection, interpreter, tokens)
+    return (PollingRelay if connection.has_pipelining else FileRelay)(connection, interpreter, tokens)
 
 
 def _why_not(code: int, stderr: bytes) -> Exception:

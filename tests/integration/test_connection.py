@@ -99,3 +99,11 @@ def test_what_comes_back_is_treated_as_hostile(lab, ansible, play, tmp_path):
     assert "printed more than 1MiB" in flood["msg"]
     assert "The sandbox was stopped." in flood["msg"]
     assert (absent["unreachable"], "No such sandbox: absent" in absent["msg"]) == (True, True)
+
+
+def test_ansibles_clean_up_after_a_timeout_does_not_start_the_sandbox_again(lab, ansible, play, stubborn):
+    plant(ansible.directory, {"hang.sh": f"#!/bin/sh\n{stubborn.shell}"})
+    run = play({"script": "hang.sh", "vars": {"ansible_sandbox_timeout": "5s"}})
+    stubborn.wait_until_running()
+    assert "timed out" in run.wait(rc=2).result["msg"]
+    assert lab.state(lab.client.inspect_container(f"{lab.prefix}_box")["Id"]) == "exited"

@@ -1,5 +1,6 @@
 """`files_on: controller`, under real Ansible. test_fleet.py has it over ssh."""
 
+import hashlib
 import os
 import tarfile
 
@@ -20,7 +21,7 @@ def staging(directory):
 
 
 @pytest.mark.versions
-@pytest.mark.parametrize("connection", ["local", "other"])
+@pytest.mark.parametrize("connection", ["local", "other", "other without pipelining"])
 def test_a_tree_goes_up_and_comes_back_unchanged_by_paths_relative_to_the_playbook(lab, ansible, connection):
     lab.create()
     tree = plant(ansible.directory / "files/my prøject", {"d/naïve": "x", "a.key": "private"})
@@ -34,7 +35,8 @@ def test_a_tree_goes_up_and_comes_back_unchanged_by_paths_relative_to_the_playbo
         task("fetch", name="box", src="my prøject/", dest="back", **HERE),
         task("fetch", name="box", src="my prøject/d/naïve", dest="renamed", **HERE),
     ]
-    run = ansible.play(tasks, "-e", f"ansible_connection={connection}", cwd="/").wait(rc=0)
+    plugin, *lacks = connection.split()
+    run = ansible.play(tasks, "-e", f"ansible_connection={plugin}", cwd="/", NO_PIPELINING=lacks or None).wait(rc=0)
     assert [(each["changed"], each["files"]) for each in run.results] == [(True, 5), (True, 5), (False, 5), (True, 1)]
     (tree / "a.key").unlink()
     back = ansible.directory / "back"
@@ -96,18 +98,36 @@ def test_a_hostile_archive_writes_nothing_outside_dest(lab, proxy, ansible, tmp_
     assert (tmp_path / "dest/good").stat().st_mode & 0o7777 == 0o755
 
 
-@pytest.mark.parametrize(("ending", "connection"), [("ctrl_c", "local"), ("a failed request", "other")])
+@pytest.mark.parametrize(("ending", "connection"), [("ctrl_c", "local"), ("three lost answers", "other")])
 def test_a_fetch_that_is_cut_short_leaves_dest_as_it_was(lab, ansible, tmp_path, ending, connection):
     lab.create()
     lab.sh("mkdir out; echo new >out/f; truncate -s 2000M out/huge")
     dest = plant(tmp_path / "dest", {"f": "old"})
     fetch = task("fetch", {"vars": {"ansible_connection": connection}}, name="box", src="out/", dest=str(dest), **HERE)
-    run = ansible.play([fetch], FAIL_ONCE_IF=tmp_path / "fail")
+    run = ansible.play([fetch], LOSE_AN_ANSWER_FOR_EACH=tmp_path / "lose/*")
     wait_for(lambda: list(dest.rglob("huge")), "the transfer")
     if ending == "ctrl_c":
         run.ctrl_c()
     else:
-        (tmp_path / "fail").touch()
+        plant(tmp_path / "lose", dict.fromkeys("123", ""))
         assert "The link to the controller failed: no route" in run.wait(rc=2).result["msg"]
     wait_for(lambda: not staging(dest) and len(lab.left()) == 2, "the staging and the helper to go")
     assert contents(dest) == {"f": "old"}
+
+
+def test_a_lost_answer_is_asked_for_again(lab, ansible, tmp_path):
+    lab.create()
+    digest = lab.sh("head -c 40000000 /dev/urandom >big; md5sum big").split()[0]
+    dest, lose = plant(tmp_path / "dest", {"f": "old"}), tmp_path / "lose"
+    fetch = task("fetch", {"vars": {"ansible_connection": "other"}}, name="box", src="big", dest=f"{dest}/", **HERE)
+    run = ansible.play([fetch], LOSE_AN_ANSWER_FOR_EACH=lose / "*")
+    wait_for(lambda: staging(dest), "the transfer")
+    plant(lose, dict.fromkeys("12", ""))
+    run.wait(rc=0)
+    assert (os.listdir(lose), hashlib.md5((dest / "big").read_bytes()).hexdigest()) == ([], digest)
+
+
+def test_a_dot_is_the_playbooks_directory_also_beside_files(lab, ansible):
+    plant(ansible.directory, {"files/key": "", "mine": ""})
+    job = lab.job("ls -d mine files/key", src=".", exclude=["run-*", "tmp", "remote"], **HERE)
+    assert ansible.play([task("run", **job)]).wait(rc=0).result["steps"][0]["stdout"] == "files/key\nmine"

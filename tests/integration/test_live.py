@@ -109,3 +109,10 @@ def test_without_the_action_plugin_or_with_async_live_warns_and_controller_files
     ran, *refused = played.results
     assert (ran["truncated"], "No output is shown, as live needs" in played.output) == (False, True)
     assert [result["msg"].startswith("files_on: controller needs") for result in refused] == [True, True]
+
+
+def test_a_flood_of_empty_lines_under_a_long_name_is_thinned_too(lab, ansible):
+    step = {"name": "сборка " * 9, "shell": "yes '' | head -n 3000000; echo last"}
+    run = ansible.play([task("run", **lab.job(step, live=True))]).wait(rc=0)
+    lines = shown(run, r"\S+ \S+\.\.\.")
+    assert (lines[-1], len(lines) < 50_000, "Step 1 of 1" in run.output) == ("last", True, True)

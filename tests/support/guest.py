@@ -12,7 +12,10 @@ from .guest_image import guest_files
 from .machine import cached, sh, wait_for
 
 PATIENCE = 900  # Seconds for anything, since emulation on a busy machine is very slow.
-_KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable no_timer_check"
+_KERNEL_OPTIONS = (
+    "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable no_timer_check "
+    f"systemd.default_device_timeout_sec={PATIENCE} systemd.default_timeout_start_sec={PATIENCE} systemd.ssh_auto=no"
+)
 
 
 class Guest:

@@ -12,11 +12,11 @@ from ansible.module_utils.common.warnings import warn
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from .._link.server import LinkServer
-from .._link.wire import OPTION, Tokens
+from .._link.wire import Tokens
 from .._model.errors import BadInput
 from .._model.live import LiveFeed
 from .._model.outcome import Outcome
-from .options.common import Task
+from .options.common import LINK_OPTION, Task
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Link(NamedTuple):
 def shorten_live_result(params: dict[str, Any], step: dict[str, Any] | None = None) -> None:
     """Before the defaults are filled in. Output that has been shown would only push the cause off the screen."""
     command = params if step is None else step
-    is_live = params.get(OPTION, {}).get("live") and boolean(command.get("live"), strict=False)
+    is_live = params.get(LINK_OPTION, {}).get("live") and boolean(command.get("live"), strict=False)
     if is_live and command.get("max_output") is None:
         command["max_output"] = LIVE_MAX_OUTPUT
 
@@ -56,5 +56,5 @@ def _run_linked(operate: Callable[[Task, Link], Outcome[T]], task: Task) -> Outc
         outcome = operate(task, Link(live, server if has_files else None))
     finally:
         server.close()
-    outcome.for_action_plugin = {OPTION: live.take()} if live else {}  # So that the last lines need no wait.
+    outcome.for_action_plugin = {LINK_OPTION: live.take()} if live else {}  # So that the last lines need no wait.
     return outcome

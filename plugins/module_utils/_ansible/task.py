@@ -17,7 +17,7 @@ from .._text.masking import SHORTEST_MASKED
 from .._text.secrets import Secrets
 from . import private, quick_start
 from .cancellation import cancel_on_hangup, cancel_on_signals
-from .options.common import COMMON, Spec, Task, read_task
+from .options.common import COMMON, LINK_OPTION, Spec, Task, read_task
 from .payload import delete_payload
 from .result import as_result, valid_utf8, without_secrets
 
@@ -59,7 +59,7 @@ class _Module(AnsibleModule):
             delete_payload()
         if self._expand:
             self._expand(self.params)
-        self.link = self.params.pop("_link", None)
+        self.link = self.params.pop(LINK_OPTION, None)
         for refusal in private.refusals(self.params, self.argument_spec):
             self.fail_json(refusal)
 

@@ -40,6 +40,7 @@ class LinkServer:
         self._waiting: deque[PendingCall] = deque()
         self._current: PendingCall | None = None  # The one that the controller is working on.
         self._requests = 0
+        self._last_response = Message({})
         self._last_contact = time.monotonic()
         self._broken: str | None = None
         self._is_closed = False
@@ -98,14 +99,16 @@ class LinkServer:
         while True:
             request = read_message(requests)
             with self._answering:
-                self._take(request)
-                self._response(wants_live=request.fields["live"]).write(responses)
+                if request.fields.get("number") != self._requests:  # Or its answer was lost on the way.
+                    self._take(request)
+                    self._last_response = self._response(wants_live=request.fields["live"])
+                self._last_response.write(responses)
 
     def _take(self, request: Message) -> None:
         self._requests += 1
         self._last_contact = time.monotonic()
         if request.fields.get("broken") or request.fields["number"] != self._requests:
-            self._broken = self._broken or request.fields.get("broken") or "a message was lost or repeated"
+            self._broken = self._broken or request.fields.get("broken") or "a message was lost"
         elif self._current and request.fields.keys() & {"reply", "error"}:
             self._current.reply = request
             self._current.answered.set()

@@ -19,6 +19,7 @@ class Spool:
 
     def __init__(self, path: str, directory: str) -> None:
         self.path = path
+        directory = os.path.expanduser(os.path.expandvars(directory))
         self._lock = threading.Lock()
         self._written = self._taken = 0
         try:

@@ -17,7 +17,6 @@ from typing import IO, Any, NamedTuple
 from .._model.errors import BadInput, PreconditionFailed, SandboxError
 from .._model.units import MIB
 
-OPTION = "_link"  # The action plugin adds it to the options, and takes it out of the result.
 TOKEN_LENGTH = 32
 CHUNK = 4 * MIB
 ERRORS = {kind.__name__: kind for kind in (BadInput, PreconditionFailed, SandboxError)}

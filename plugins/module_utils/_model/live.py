@@ -7,6 +7,7 @@ from __future__ import annotations
 import threading
 import time
 
+from .._text.display import one_line
 from .._text.secrets import Secrets
 from .._text.terminal import rendered
 from .units import KIB
@@ -17,6 +18,8 @@ LiveLine = tuple[str, str, str]  # One of those kinds, the command's label, and 
 _BURST = 256 * KIB  # So much is shown at once.
 _RATE = 16 * KIB  # And so much more for each second.
 _LAST_SCREEN = 4 * KIB  # The end of a command is shown in any case.
+_LINE_COST = 24  # Each line also carries the names of the host and the step.
+_LONGEST_LABEL = 16
 _LONGEST_LINE = 8 * KIB
 _PATIENCE = 0.5  # How long an unfinished line waits for its end.
 
@@ -36,6 +39,8 @@ class LiveFeed:
             self._ready.append((kind, self._label, text.encode(errors="replace")))
 
     def begin(self, label: str, secrets: Secrets) -> None:
+        label = one_line(label)
+        label = label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 3].rstrip()}..."
         with self._lock:
             self._label, self._secrets = label, secrets
 
@@ -81,17 +86,21 @@ class LiveFeed:
             if is_end or now - since > _PATIENCE:
                 self._lines += line + b"\n"
                 del self._unfinished[stream]
-        if len(self._lines) > self._allowance:
+        if _cost(self._lines) > self._allowance:
             if now - self._thinned < 1 and not is_end:
                 return
             self._thinned = now
-            self._skip_all_but(max(int(self._allowance) // 2, _LAST_SCREEN))
+            kept = max(int(self._allowance) // 2, _LAST_SCREEN)
+            self._skip_all_but(kept)
+            earlier, *last = self._lines.rsplit(b"\n", kept // _LINE_COST)
+            if len(last) == kept // _LINE_COST:
+                self._skip_all_but(len(self._lines) - len(earlier) - 1)
         if self._skipped:
             words = f"[... {self._skipped:,} bytes of output not shown ...]"
             self._ready.append((SKIPPED, self._label, words.encode()))
         if self._lines:
             self._ready.append((OUTPUT, self._label, bytes(self._lines)))
-        self._allowance = max(0, self._allowance - len(self._lines))
+        self._allowance = max(0, self._allowance - _cost(self._lines))
         self._lines, self._skipped = bytearray(), 0
 
     def _skip_all_but(self, kept: int) -> None:
@@ -100,3 +109,7 @@ class LiveFeed:
             start = self._lines.find(b"\n", start - 1, -1) + 1 or start
             del self._lines[:start]
             self._skipped += start
+
+
+def _cost(lines: bytearray) -> int:
+    return len(lines) + _LINE_COST * lines.count(b"\n")

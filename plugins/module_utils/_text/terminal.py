@@ -19,7 +19,7 @@ _TOKEN = re.compile(
 _STYLE_CODE = re.compile(r"[34]8;5;[0-9]{1,3}|[34]8;2(?:;[0-9]{1,3}){3}|[0-9:]+|^(?=;|$)")
 _COLOUR = re.compile(r"0?[12]|22|[34][0-79]|(?:9|10)[0-7]|[34]8;.*")  # With bold and faint, which are shades.
 _MOST_CODES = 6
-_FURTHEST_MOVE = 1000
+_FURTHEST_MOVE = 256
 _TAB = 8
 
 _Cell = tuple[str, tuple[str, ...]]  # A character, and the codes of its colour.
@@ -65,6 +65,8 @@ class _ScreenLine:
                     self._style = ()
                 elif _COLOUR.fullmatch(code):
                     self._style = (*self._style, code)[-_MOST_CODES:]
+        elif action == "K" and number and column > _FURTHEST_MOVE:  # Or each erasure would cost that many blanks.
+            self._cells, self._column = [], 0
         elif action == "K" and number == 1:
             self._cells[: column + 1] = [_BLANK] * min(column + 1, len(self._cells))
         elif action == "K":

@@ -15,8 +15,9 @@
     exclude: "{{ __sandbox_build_exclude }}"
     dest: "{{ __sandbox_build_folder }}/artifacts"
     log_path: "{{ __sandbox_build_folder }}/job.log"
-    # For the action plugin: it empties dest and the log before their first use.
-    _sandbox_build: "{{ sandbox_build_staging_dir }}"
+    _sandbox_build:  # For the action plugin.
+      replace_results: true
+      spool_directory: "{{ sandbox_build_staging_dir }}"
     live: "{{ omit if sandbox_build_live is none else sandbox_build_live }}"
     env: "{{ omit if sandbox_build_env is none else sandbox_build_env }}"
     secrets: "{{ omit if sandbox_build_secrets is none else sandbox_build_secrets }}"

@@ -1,5 +1,6 @@
 """The local connection under another name, which the action plugin has to treat like any unknown one."""
 
+import glob
 import os
 
 from ansible.errors import AnsibleConnectionFailure
@@ -10,9 +11,12 @@ DOCUMENTATION = local.DOCUMENTATION.replace("name: local", "name: other")
 
 class Connection(local.Connection):
     transport = "other"
+    has_pipelining = "NO_PIPELINING" not in os.environ
 
     def exec_command(self, *arguments, **options):
-        if os.path.exists(path := os.environ.get("FAIL_ONCE_IF", "")):
+        assert self.has_pipelining or not options.get("in_data")
+        answer = super().exec_command(*arguments, **options)
+        for path in glob.glob(os.environ.get("LOSE_AN_ANSWER_FOR_EACH", ""))[:1]:
             os.unlink(path)
             raise AnsibleConnectionFailure("no route")
-        return super().exec_command(*arguments, **options)
+        return answer
