@@ -104,9 +104,10 @@ class StreamingRelay(PollingRelay):
             return ["/bin/sh", "-c", self._command]
         # Ansible has no public way to stream, or to learn the ssh command that it would run.
         host = connection.host = connection.get_option("host") or connection._play_context.remote_addr
-        return list(
-            connection._build_command(connection.get_option("ssh_executable"), "ssh", "-T", host, self._command)
+        ssh, *words = connection._build_command(
+            connection.get_option("ssh_executable"), "ssh", "-T", host, self._command
         )
+        return [ssh, "-o", "ControlMaster=no", *words]  # Or it races with the module's own ssh to become the master.
 
 
 def open_relay(connection: Any, interpreter: str, tokens: Tokens) -> PollingRelay:

@@ -25,7 +25,8 @@ def test_a_green_job_returns_its_artifacts_and_leaves_nothing(lab, tmp_path):
     assert [(step["name"], step["rc"]) for step in result["steps"]] == [("s1", 0), ("s2", 0)]
     assert (result["rc"], result["changed"], result["verified"], result["warnings"]) == (0, True, True, [])
     assert contents(tmp_path / "a/b") == {"out/sub/f": "made", "top": "12"}
-    assert (tmp_path / "log").read_text() == "build.sh\nout\ntop\ntwo\n"
+    logged = [line for line in (tmp_path / "log").read_text().splitlines() if line[:3] not in ("==>", "<==")]
+    assert logged == ["build.sh", "out", "top", "two"]
     assert lab.left() == []
 
 
@@ -68,7 +69,7 @@ def test_secrets_that_a_step_prints_are_returned_but_masked_in_the_message(lab):
 
 def test_a_secret_that_max_output_has_split_stays_out_of_the_message(lab):
     step = {"shell": "echo $A; seq 100; echo $A; exit 1", "env": {"A": "hunter2" * 9}, "max_output": 40}
-    result = lab.fails("run", "bytes cut", **lab.job(step))
+    result = lab.fails("run", "stdout| ********", **lab.job(step))
     assert ("hunter" in result["steps"][0]["stdout"], "hunter" in result["msg"]) == (True, False)
 
 

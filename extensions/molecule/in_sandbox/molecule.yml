@@ -6,7 +6,7 @@ ansible:
     destroy: destroy.yml
   executor:
     args:
-      ansible_playbook: ["--inventory=${MOLECULE_SCENARIO_DIRECTORY}/inventory.yml"]
+      ansible_playbook: ["--inventory=${MOLECULE_SCENARIO_DIRECTORY}/inventory"]
   env:
     SCENARIO_HOST: engine
     ANSIBLE_REMOTE_TEMP: ~/.ansible/tmp  # Ansible's default, which ../config.yml changes.
