@@ -68,7 +68,9 @@ def require_default_place(engine: str, directory: Path) -> None:
 
 
 def require_unused(directory: Path) -> None:
-    if directory.is_symlink() or os.path.ismount(directory) or (directory.exists() and any(directory.iterdir())):
+    """Podman's package brings an empty directory along."""
+    has_files = any(each.is_symlink() or not each.is_dir() for each in directory.rglob("*"))
+    if directory.is_symlink() or os.path.ismount(directory) or has_files:
         sys.exit(
             f"{directory} is in use, and a new file system there would hide the engine's images and volumes. The role "
             f"moves and deletes nothing. Stop the engine, move {directory} away yourself, and run the role again. If "
