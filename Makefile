@@ -9,7 +9,7 @@ READY = @.venv/bin/python -m tests.support.ready
 integration = $(patsubst %,tests/integration/test_%.py,$(1))
 IN_PROCESS = $(call integration,helpers exec transfer job)
 ENGINE_TESTS = tests/workloads/test_allow.py tests/workloads/test_services.py $(IN_PROCESS) tests/conformance \
-	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches reading_failures)
+	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches reading_failures disk)
 
 .PHONY: demo test lint test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest test-campaign test-hosts bench tools
 

@@ -64,20 +64,9 @@ def test_podman_with_crun_warns_of_signals_and_the_role_fails_it_or_cures_it(gue
 def test_disk_on_ext4_is_refused_and_the_role_will_not_hide_the_data_there(guest, podman, controller):
     podman.fails("create", "The engine cannot enforce disk", name="box", image=podman.image, disk="16M")
     run = play(controller, guest, "host", sandbox_host_engine="podman", sandbox_host_data_size="1G")
-    assert (run.rc, "would hide the engine's images" in run.results[-1]["stdout"] + run.results[-1]["stderr"]) == (
-        2,
-        True,
-    )
+    assert (run.rc, "would hide the engine's images" in run.output) == (2, True), run.output
     assert (guest.sh("ls /var/lib | grep sandbox || true"), podman.left()) == ("", [])
     assert podman.client.inspect_image(podman.image)
-
-
-def test_a_workspace_that_only_claims_its_quota_fails_the_create(podman):
-    labels = podman.labels("box", **{f"{podman.prefix}.disk": str(16 * 2**20)})
-    podman.client.create_volume(f"{podman.prefix}_box_workspace", labels=labels)
-    podman.fails("create", "does not enforce the disk limit (16MiB)", name="box", image=podman.image, disk="16M")
-    assert podman.left() == [f"{podman.prefix}_box_workspace"]
-    podman.clear()
 
 
 def test_podman_without_its_init_program_names_it(guest, podman):

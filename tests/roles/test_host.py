@@ -86,3 +86,22 @@ def test_another_os_family_is_told_what_to_install(operator):
     run = operator.playbook("host", ansible_facts={"os_family": "RedHat", "python": {"executable": "/opt/python"}})
     assert run.rc == 2
     assert "Install the Python package docker for /opt/python" in run.results[-1]["msg"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"user": "root"}, "must be the name of a user other than root"),
+        ({"user": "runner", "data_size": "1G"}, "a rootless engine may not set quotas"),
+        ({"data_size": "lots"}, "must be a size of at least 512M"),
+        ({"data_size": "512M", "data_image": "/dev/null"}, "never formats a device"),
+        ({"data_size": "512M", "data_image": "/etc/passwd"}, "is not an XFS image"),
+        ({"data_size": "512M"}, "would hide the engine's images and volumes"),
+    ],
+    ids=["root", "rootless", "size", "device", "file", "data"],
+)
+def test_what_cannot_work_or_would_lose_data_is_refused_before_anything_changes(operator, host, settings, reason):
+    state = "cat /etc/passwd; ls /var/lib /etc/systemd/system; docker images --quiet"
+    before = host.sh(state)
+    run = operator.playbook("host", **{f"sandbox_host_{key}": value for key, value in settings.items()})
+    assert (run.rc, reason in run.output, host.sh(state)) == (2, True, before), run.output

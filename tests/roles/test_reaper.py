@@ -2,6 +2,7 @@ import shlex
 
 import pytest
 
+from tests.support.certificates import make_certificates
 from tests.support.systemd_host import ENGINE_URL
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("roles-1")]
@@ -47,6 +48,33 @@ def test_settings_reach_the_program_as_text(operator, host):
     assert (run.rc, " changed=0 " in run.output) == (0, True), run.output
 
 
+def test_it_reaps_over_tls_and_only_from_an_engine_that_it_trusts(operator, host, tmp_path):
+    for name in ("ours", "other"):
+        for file in make_certificates(tmp_path / name).glob("*.pem"):
+            host.sh(f"mkdir -p /run/{name}; cat >/run/{name}/{file.name}", input=file.read_text())
+    url = "tcp://127.0.0.1:2376"  # Inside the container.
+    docker = f"DOCKER_CERT_PATH=/run/ours docker --host {url} --tlsverify"
+    host.sh(
+        f"systemd-run --unit tls-engine -p Type=notify dockerd --host {url} --tlsverify --tlscacert /run/ours/ca.pem "
+        "--tlscert /run/ours/server.pem --tlskey /run/ours/server-key.pem --data-root /var/lib/docker/tls "
+        "--exec-root /run/tls --pidfile /run/tls.pid --containerd-namespace tls"
+    )
+    try:
+        expired = "--label buildhost.sandbox=1 --label buildhost.sandbox.expires=2001-01-01T00:00:00Z"
+        host.sh(f"{docker} volume create {expired} old; cp /run/other/ca.pem /run/trusted.pem")
+        files = {"ca_path": "/run/trusted.pem", "client_cert": "/run/ours/cert.pem", "client_key": "/run/ours/key.pem"}
+        variables = {f"sandbox_reaper_{key}": value for key, value in {"docker_host": url, **files}.items()}
+        run = operator.playbook("reaper", **variables)
+        assert run.rc == 0, run.output
+        assert host.run("systemctl start sandbox-reaper.service").returncode != 0
+        assert "certificate" in host.sh("journalctl --unit sandbox-reaper.service --lines 20").lower()
+        assert host.sh(f"{docker} volume ls --quiet") == "old\n"
+        host.sh("cp /run/ours/ca.pem /run/trusted.pem; systemctl start sandbox-reaper.service")
+        assert host.sh(f"{docker} volume ls --quiet") == ""
+    finally:
+        host.sh("systemctl stop tls-engine")
+
+
 @pytest.mark.parametrize(
     ("variable", "value", "reason"),
     [
@@ -54,6 +82,7 @@ def test_settings_reach_the_program_as_text(operator, host):
         ("label_prefix", "", "sandbox_reaper_label_prefix '' is not valid"),
         ("interval", 0, "sandbox_reaper_interval must be longer than zero"),
         ("name", "docker", "sandbox_reaper_name must be"),
+        ("client_cert", "/etc/cert.pem", "sandbox_reaper_client_cert and client_key must be given together"),
         ("python", "/usr/bin/absent", "No such file"),
     ],
 )

@@ -13,7 +13,7 @@ from .machine import cached, sh, wait_for
 
 PATIENCE = 900  # Seconds for anything, since emulation on a busy machine is very slow.
 _KERNEL_OPTIONS = (
-    "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable no_timer_check "
+    "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off norandmaps tsc=reliable no_timer_check "
     f"systemd.default_device_timeout_sec={PATIENCE} systemd.default_timeout_start_sec={PATIENCE} systemd.ssh_auto=no"
 )
 
