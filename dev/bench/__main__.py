@@ -2,19 +2,26 @@
 
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 
 from tests.support import engines, machine
 from tests.support.ready import get_ready
 
-from . import controller, growth, jobs, network, speed, startup
+from . import bare, ci_job, controller, growth, jobs, network, speed, startup
 from .rig import Rig
 
-ROWS = {
+ROWS: dict[str, Callable[[Rig], None]] = {
     "exec": speed.one_exec,
     "output": speed.output,
     "job": speed.job,
+    "bare": bare.job,
+    "steps": bare.steps,
+    "eight": bare.eight,
+    "ci": ci_job.ci_job,
     "prune": speed.prune,
+    "prune500": partial(speed.prune, count=500, pairs=2),
     "transfer": speed.transfer,
     "stop": speed.stop,
     "cache": jobs.cache,
@@ -29,7 +36,7 @@ ROWS = {
     "connection": controller.connection,
     "startup": startup.tricks,
     "memory": growth.memory,
-    "many": growth.many,
+    "tenfold": growth.tenfold,
     "crowd": growth.crowd,
 }
 

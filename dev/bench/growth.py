@@ -2,16 +2,14 @@
 
 import re
 import shutil
-import statistics
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 from tests.support import engines
 from tests.support.controller import task
-from tests.support.proxy import Proxy
 
-from .rig import PAIRS, Rig, Timing, check, compare, show
+from .rig import Rig, Timing, check, compare, show
 from .speed import MB, big_file, flood, small_files, weigh
 
 _NOTE_PEAK = "import atexit, shutil; atexit.register(shutil.copyfile, '/proc/self/status', {!r})"
@@ -48,26 +46,36 @@ def memory(rig: Rig) -> None:
         shutil.rmtree(back)
 
 
-def many(rig: Rig) -> None:
-    """Through a proxy that counts the calls, and less the time of a prune with nothing to do."""
+def tenfold(rig: Rig) -> None:
+    """A job with ten times as many of one thing may take ten times as long, and no more memory than any other."""
+    lab = rig.lab
 
-    def prune(count: int) -> float:
-        rig.make_sandboxes(count)
-        proxy.calls.clear()
-        timing = rig.play([task("prune", docker_host=proxy.url)])
-        check(len(rig.results[0]["removed"]) == 2 * count and not rig.lab.left(), "an empty engine")
-        return timing.tasks
+    def steps(count: int) -> dict[str, Any]:
+        return lab.job(*["true"] * count)
 
-    each, listings = [], []
-    with Proxy(rig.lab.engine.directory / "count.sock", rig.lab.engine.socket) as proxy:
-        idle = statistics.median(prune(0) for _ in range(PAIRS))
-        for count, runs in ((50, PAIRS), (500, 1)):
-            each.append((statistics.median(prune(count) for _ in range(runs)) - idle) / count)
-            listings.append(len(proxy.seen(r"GET /(containers/json|volumes|networks)(\?|$)")))
-    show("prune, time each of 500 over each of 50", each[1] / each[0], 1.3, f"{each[1]:.3f} s beside {each[0]:.3f} s")
-    show(
-        "prune, listings for 500 over those for 50", listings[1] / listings[0], 1, f"{listings[1]} beside {listings[0]}"
-    )
+    def artifacts(count: int) -> dict[str, Any]:
+        names = [f"f{number}" for number in range(count)]
+        return lab.job(f"touch {' '.join(names)}", artifacts=names, dest=str(rig.scratch / "dest"))
+
+    def services(count: int) -> dict[str, Any]:
+        service = {"image": lab.image, "command": ["sleep", "999"], "ready": "true"}
+        return lab.job("true", services=[{"name": f"s{number}", **service} for number in range(count)])
+
+    def caches(count: int) -> dict[str, Any]:
+        names = [f"d{number}" for number in range(count)]
+        script = f"for name in {' '.join(names)}; do mkdir -p $name; date >$name/f; done"
+        return lab.job(script, cache=[{"key": name, "paths": [name], "save": True} for name in names])
+
+    def run(job: dict[str, Any]) -> Timing:
+        timing = rig.play([task("run", **job)])
+        check(not rig.results[0].get("warnings") and not lab.client.containers(all=True), "a clean job")
+        return timing
+
+    for make, usual in ((steps, 10), (artifacts, 10), (services, 2), (caches, 2)):
+        few, many, title = make(usual), make(10 * usual), f"{10 * usual} {make.__name__}"
+        compare(f"{title}, over {usual}", partial(run, many), partial(run, few), 10, 3)
+        peak_memory(rig, f"{usual} {make.__name__}", "run", **few)
+        peak_memory(rig, title, "run", **many)
 
 
 def crowd(rig: Rig) -> None:

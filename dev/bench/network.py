@@ -7,6 +7,7 @@ from tests.support.controller import task
 from tests.support.outside import Outside, import_proxy
 from tests.support.workload_images import import_workload
 
+from .peer_job import docker
 from .rig import Rig, Timing, check, compare, show
 from .speed import MB
 
@@ -60,9 +61,6 @@ def postgres(rig: Rig) -> None:
         timing = rig.play([task("run", **lab.job({"argv": query}, image=toolchain, env=client, services=services))])
         check(rig.results[0]["steps"][0]["stdout"] == "42" and not lab.left(), "the query and the teardown")
         return timing
-
-    def docker(module: str, **params: object) -> dict[str, object]:
-        return {f"community.docker.docker_{module}": params}
 
     def peer() -> Timing:
         net, db, build = (lab.full(name) for name in ("net", "db", "build"))

@@ -6,12 +6,12 @@ from typing import Any
 from .rig import Tasks
 
 
+def docker(module: str, **params: Any) -> dict[str, Any]:
+    return {f"community.docker.docker_{module}": params}
+
+
 def peer_job(image: str, name: str, work: Path) -> Tasks:
     """`work` holds src/build.sh, and gets peer-out."""
-
-    def docker(module: str, **params: Any) -> dict[str, Any]:
-        return {f"community.docker.docker_{module}": params}
-
     labels, ours = {name: "1"}, {"label": [f"{name}=1"]}
     common = {"image": image, "pull": "never", "network_mode": "none", "mounts": [{"source": name, "target": "/work"}]}
     hardening = {"user": "1000:1000", "init": True, "read_only": True, "cap_drop": ["ALL"], "tmpfs": ["/tmp"]}

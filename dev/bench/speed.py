@@ -81,16 +81,16 @@ def job(rig: Rig) -> None:
     compare("a whole job", partial(run, [ours], work / "out"), partial(run, peer, work / "peer-out"), 0.25, 11)
 
 
-def prune(rig: Rig) -> None:
+def prune(rig: Rig, count: int = 50, pairs: int = 11) -> None:
     def run(tasks: Tasks) -> Timing:
-        rig.make_sandboxes(50)
+        rig.make_sandboxes(count)
         timing = rig.play(tasks)
         check(not rig.lab.left(), "an empty engine")
         return timing
 
-    names = [rig.lab.full(f"box{number}") for number in range(50)]
+    names = [rig.lab.full(f"box{number}") for number in range(count)]
     peer = shell(f"docker rm -fv {' '.join(names)} && docker volume rm {' '.join(f'{name}-vol' for name in names)}")
-    compare("prune of 50 running sandboxes", partial(run, [task("prune")]), partial(run, [peer]), 1.1, 11)
+    compare(f"prune of {count} running sandboxes", partial(run, [task("prune")]), partial(run, [peer]), 1.1, pairs)
 
 
 def transfer(rig: Rig) -> None:
