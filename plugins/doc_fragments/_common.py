@@ -325,10 +325,12 @@ options:
   disk:
     description:
       - The most that may be written to the workspace, such as V(10GiB). At least 1MiB. By default there is no limit.
-      - Each C(writable) path, each C(VOLUME) of an image, each service's log and each saved cache has the same limit
-        for itself, since an engine can only limit each volume.
+      - An engine can only limit each volume. So each C(writable) path, each C(VOLUME) of an image, each service's
+        C(/run), working directory and log, and each saved cache gets the same limit for itself.
       - The engine must run as root, with its data on XFS with project quotas, and the image needs C(stat). The task
-        fails if the limit is not real. The limit of an existing workspace cannot be changed.
+        fails if the kernel shows no such quota. The limit of an existing workspace cannot be changed.
+      - The limit holds against accidents. Hostile code can move its files out of the quota, unless the engine is Docker
+        with C(userns-remap).
     type: raw
   user:
     description:

@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     api_timeout: float
 
     def endpoint(self) -> Endpoint:
-        """It opens the TLS files, which only the host has. The engine's certificate is always checked."""
+        """It opens the TLS files, which only the host has. With any of them, the engine's certificate is checked."""
         return Endpoint(
             self.docker_host, None, tls=False, validate_certs=any(self.tls_files.values()), **self.tls_files
         )

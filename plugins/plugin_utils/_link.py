@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from ansible.errors import AnsibleError
 
@@ -86,20 +86,19 @@ class LinkClient:
 
     def _tell_module(self, failure: str) -> None:
         """Or it would wait for a reply until its deadline."""
-        assert self._relay
-        self._relay.close()
+        relay = cast(PollingRelay, self._relay)
+        relay.close()
         with suppress(Exception):
-            self._relay.exchange(Message({"broken": failure, "live": False}))
+            relay.exchange(Message({"broken": failure, "live": False}))
 
     def _next_call(self, reply: Message) -> Message:
         """Sends the reply to the last call. Live output and the log are dealt with while it waits."""
-        assert self._relay
         while True:
             self._check()
             wants_live = bool(self._display and self._display.is_ready)
             fields = {**reply.fields, "number": self._requests + 1, "live": wants_live}
             try:
-                response = self._exchange(self._relay, Message(fields, reply.data))
+                response = self._exchange(Message(fields, reply.data))
             except NoModule:
                 if self._requests:
                     raise EOFError("the module is no longer listening") from None
@@ -116,8 +115,9 @@ class LinkClient:
             if response.data and self._files:
                 self._files.append_to_log(response.data)
 
-    def _exchange(self, relay: PollingRelay, request: Message) -> Message:
+    def _exchange(self, request: Message) -> Message:
         """A request may be sent again: the module knows it by its number, and repeats its answer."""
+        relay = cast(PollingRelay, self._relay)
         for _ in range(_RETRIES):
             try:
                 return relay.exchange(request)

@@ -55,6 +55,8 @@ def host(request, controller):
     with Guest() as guest:
         if kind.daemon:
             guest.sh("mkdir -p /etc/docker; cat >/etc/docker/daemon.json", json.dumps(dict(kind.daemon)))
+        if kind == KINDS["docker-rootless"]:
+            guest.sh("DEBIAN_FRONTEND=noninteractive dpkg --purge docker.io")
         run = play(controller, guest, "host", **kind.variables, sandbox_host_probe=False)
         assert run.rc == 0, run.output
         yield Host(kind, guest, report(run)["docker_host"])

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.machine import wait_for
+from tests.support.machine import sh, wait_for
 from tests.support.modules import Interrupt
 from tests.support.trees import contents, plant
 from tests.support.workload_images import import_workload
@@ -25,6 +25,8 @@ def test_the_engine_is_of_the_kind_that_is_claimed(host, lab):
     assert ("userns" in options) == ("userns-remap" in daemon)
     assert ("io.containerd.snapshotter" in str(info["DriverStatus"])) == ("features" in daemon)
     assert ("Podman" in str(lab.client.version()["Components"])) == (host.kind.engine == "podman")
+    docker_users = host.guest.sh("ps -C dockerd -o user= || true").split()
+    assert docker_users == ([host.kind.user or "root"] if host.kind.engine == "docker" else [])
 
 
 def test_a_job_runs_as_a_named_user_on_its_own_files_and_signals_its_children(lab, tmp_path):
@@ -145,12 +147,11 @@ def test_disk_covers_every_place_and_spares_the_neighbour(host, lab):
     places = [lab.client.inspect_volume(each["name"])["Mountpoint"] for each in sandbox["volumes"]]
     (helper,) = [each["id"] for each in sandbox["containers"] if each["name"].endswith("service-db")]
     log = f"$(find /var/lib/docker /var/lib/containers -path '*{helper}*' -name '*.log*' 2>/dev/null)"
+    assert host.guest.sh(f"echo {log}").strip()
     *volumes, logged = (int(host.guest.sh(f"du -ck {each} | tail -1").split()[0]) for each in (*places, log))
     assert [3500 < size <= 4096 for size in sorted(volumes)] == [False, True, True, True, True], volumes  # One is /run.
-    assert (0 < logged <= 8192, lab.sh("head -c 3000000 /dev/zero | tee x | wc -c; wc -c <x", "neighbour").split()) == (
-        True,
-        ["3000000"] * 2,
-    )
+    assert logged <= 4200
+    assert lab.sh("head -c 3000000 /dev/zero >x; wc -c <x", "neighbour") == "3000000"
     assert not lab.create(**settings)["changed"]
     lab.fails("create", "its disk is 4MiB, not 8MiB", name="box", **{**settings, "disk": "8M"}, recreate=True)
 
@@ -162,3 +163,24 @@ def test_a_cache_counts_towards_disk(lab):
     assert lab.ok("run", **lab.job(fill, disk="8M", cache=[{**cache, "save": True}]))["cache"][0]["saved"]
     result = lab.ok("run", **lab.job("test ! -e deps", disk="4M", cache=[cache]))
     assert "was not restored" in result["warnings"][0]
+
+
+@pytest.mark.quotas
+def test_a_save_cannot_outgrow_disk_and_disk_cannot_outgrow_the_file_system(host, lab):
+    cache = {"key": "k", "paths": ["deps"], "save": True}
+    assert lab.ok("run", **lab.job("mkdir deps", disk="8M", cache=[cache]))["cache"][0]["saved"]
+    (data,) = [each["Mountpoint"] for (_, name), each in lab.objects().items() if name.endswith("_data")]
+    assert host.guest.sh(f"df --block-size 1 --output=size {data}").split()[1] == str(8 * MIB)
+    lab.fails("run", "is larger than the engine's file system", **lab.job("true", disk="10G"))
+
+
+@pytest.mark.quotas
+def test_only_a_user_namespace_keeps_a_file_in_its_quota(host, lab, tmp_path):
+    """The documented end of the promise. The program does what chattr -p 0 does."""
+    (tmp_path / "leave.c").write_text(
+        "#include <linux/fs.h>\n#include <sys/ioctl.h>\n"
+        "int main(void) { struct fsxattr none = {0}; return ioctl(1, FS_IOC_FSSETXATTR, &none) ? 7 : 0; }"
+    )
+    sh("gcc", "-static", "-o", tmp_path / "leave", tmp_path / "leave.c")
+    job = lab.job("./leave >f && head -c 9000000 /dev/zero >>f", disk="4M", src=f"{tmp_path}/")
+    assert lab.run("run", **job)["rc"] == (7 if "userns-remap" in dict(host.kind.daemon) else 0)

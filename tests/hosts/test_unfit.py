@@ -1,5 +1,7 @@
 """Hosts that were set up by hand, and badly. Each test has to say why, and none may call them good."""
 
+import re
+
 import pytest
 
 from tests.support import images
@@ -96,5 +98,22 @@ def test_rootless_docker_with_cgroupfs_has_no_limits(guest):
 
 def test_rootless_docker_without_the_cpu_controller_names_it(guest):
     lab = rootless_docker(guest, "partial", delegate="memory pids")
-    assert "cpu" in lab.fails("run", **lab.job("true"))["msg"].lower()
+    message = lab.fails("run", **lab.job("true"))["msg"]
+    assert re.search(r"cpu\.max: no such file|NanoCPUs can not be set", message), message
     assert lab.left() == []
+
+
+def test_the_role_takes_over_no_mount_and_no_image_of_another(guest, controller):
+    def refusal(setup, undo):
+        guest.sh(setup)
+        run = play(controller, guest, "host", sandbox_host_data_size="512M", sandbox_host_data_image="/root/data.img")
+        guest.sh(undo)
+        assert (run.rc, guest.sh("findmnt /var/lib/docker || true")) == (2, ""), run.output
+        return run.output
+
+    image = "truncate -s 512M /root/data.img; mkfs.xfs -q -L sbx-podman /root/data.img"
+    assert "made for this engine" in refusal(image, "rm /root/data.img")
+    fstab = "echo '/dev/vdz /var/lib/docker ext4 noauto 0 0' >>/etc/fstab"
+    assert "/etc/fstab already mounts" in refusal(fstab, "sed -i /vdz/d /etc/fstab")
+    unit = "/etc/systemd/system/var-lib-docker.mount"
+    assert "does not replace it" in refusal(f"echo '[Mount]' >{unit}", f"rm {unit}")

@@ -7,6 +7,7 @@ import textwrap
 import pytest
 import yaml
 
+from tests.support import manual
 from tests.support.fake import Fake
 from tests.support.lab import Lab, names
 from tests.support.machine import ROOT, sh, wait_for
@@ -15,10 +16,6 @@ from tests.support.trees import contents, plant, plant_wheel
 pytestmark = pytest.mark.root  # They use the default label and well-known image names, so the engine must be private.
 
 EXAMPLES_IN_ORDER = ["create", "copy", "exec", "fetch", "info", "destroy", "run", "prune"]
-RECIPES = re.findall(r"## ([^\n]*)\n(?:(?!\n## ).)*?```yaml\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
-GITLAB, MATRIX, GOPATH, OWN_HOME, SERVER, CLONE, KEEP, WATCH, ROLE_MATRIX, INSIDE, SWEEP, CA_SANDBOX = (
-    text for _, text in RECIPES
-)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +65,7 @@ def test_every_modules_examples_work(lab, play, home):
 def test_a_gitlab_job(lab, play, home):
     project = plant(home / "project", {"test_it.py": "def test_it():\n    import dep"})
     plant(project, {"requirements.txt": plant_wheel(project, "dep").name})
-    (job,) = play(GITLAB, "-e", "branch=main").results
+    (job,) = play(manual.GITLAB, "-e", "branch=main").results
     results = contents(home / "results")
     assert 'failures="0" skipped="0" tests="1"' in results["reports/junit.xml"]
     assert ("dep @ " in results["packages.txt"], job["cache"][0]["saved"]) == (True, True)
@@ -76,15 +73,17 @@ def test_a_gitlab_job(lab, play, home):
     assert lab.left() == []
 
 
-def test_a_matrix_builds_each_cell(lab, play, home):
-    play(MATRIX)
+def test_a_matrix_builds_each_cell_on_the_next_host(lab, play, home, tmp_path):
+    (tmp_path / "hosts").write_text("[build_hosts]\none ansible_connection=local\ntwo ansible_connection=local")
+    run = play(manual.MATRIX)
+    assert sorted(re.findall(r"changed: \[(\w+) -> (\w+)\]", run.output)) == [("debian", "one"), ("python", "two")]
     assert contents(home / "results") == {f"{cell}/out/result.txt": "built\n" for cell in ("debian", "python")}
     assert lab.left() == []
 
 
 def test_a_matrix_runs_its_cells_at_once_and_ctrl_c_ends_them_all(lab, start, home, stubborn):
     plant(home, {"project/build.sh": stubborn.shell})
-    run = start(MATRIX)
+    run = start(manual.MATRIX)
     stubborn.wait_until_running(copies=2)
     run.ctrl_c()
     stubborn.wait_until_gone()
@@ -95,21 +94,26 @@ def test_a_tool_writes_to_its_own_directory_and_one_is_found_in_its_users_home(l
     """Shell scripts stand in for the tools."""
     script = """
         mkdir -p /go /home/builder/.local/bin
-        echo 'mkdir $GOPATH/bin && echo installed' >/bin/go
+        echo 'set -e; mkdir $GOPATH/bin $GOMODCACHE; mkdir -p ~/.cache/go-build; echo installed' >/bin/go
+        echo 'mkdir $CARGO_HOME target && echo built' >/bin/cargo
         echo 'touch ~/.state && whoami' >/home/builder/.local/bin/tool
-        chmod +x /bin/go /home/builder/.local/bin/tool
+        chmod +x /bin/go /bin/cargo /home/builder/.local/bin/tool
         chown -R builder /home/builder && chmod 700 /home/builder
     """
     maker = lab.container("maker", {}, command=["sh", "-ec", script])
     assert lab.client.wait(maker)["StatusCode"] == 0
     lab.client.commit(maker, "golang", "1.24", changes=["ENV GOPATH=/go"])
+    lab.client.commit(maker, "rust", "1", changes=["ENV CARGO_HOME=/usr/local/cargo"])
     lab.client.commit(maker, "example/tools", "1", changes=["USER builder"])
-    assert [job["steps"][0]["stdout"] for job in play(GOPATH + OWN_HOME).results] == ["installed", "builder"]
+    jobs = play(manual.GO_AND_RUST + manual.OWN_HOME, "-e", "branch=main").results
+    assert [job["steps"][0]["stdout"] for job in jobs] == ["installed", "built", "builder"]
+    assert [job["cache"][0]["saved"] for job in jobs[:2]] == [True, True]
+    lab.ok("prune", caches=True, label_prefix=lab.prefix)
     assert lab.left() == ["maker"]
 
 
 def test_a_server_outlives_its_step(lab, play, home):
-    play(SERVER)
+    play(manual.SERVER)
     assert ('"GET / HTTP/1.1" 200' in (home / "results/server.log").read_text(), lab.left()) == (True, [])
 
 
@@ -126,25 +130,25 @@ def test_clone_and_install_then_cut_the_network_and_test(lab, play, home, tmp_pa
         sys.executable, "-u", "-m", "http.server", "--bind", gateway, "--directory", site, log=site / "log"
     )
     wait_for(lambda: "Serving" in (site / "log").read_text(), "the web server")
-    play(CLONE, "-e", f"repo={url}/repo/.git")
+    play(manual.CLONE, "-e", f"repo={url}/repo/.git")
     assert 'failures="0" skipped="0" tests="1"' in (home / "reports/junit.xml").read_text()
     assert lab.left() == []
 
 
 def test_keep_a_failed_sandbox_for_a_look(lab, play):
-    job, look, _ = play(KEEP).results
+    job, look, _ = play(manual.KEEP).results
     assert (job["failed"], look["stdout"], lab.left()) == (True, "no compiler", [])
 
 
 def test_watch_a_remote_build(lab, play, home):
-    run, results = play(WATCH), contents(home / "results/host")
+    run, results = play(manual.WATCH), contents(home / "results/host")
     assert ("host build | built\n" in run.output, "\nbuilt\n" in results["job.log"]) == (True, True)
     assert re.fullmatch(r"[0-9.]+ [KM]B, [0-9.]+ s of processor time", run.results[-1]["msg"])
     assert (results["out/result.txt"], lab.left()) == ("built\n", [])
 
 
 def test_the_role_keeps_the_results_of_each_job_of_a_matrix(lab, play, home):
-    play(ROLE_MATRIX)
+    play(manual.ROLE_MATRIX)
     files = {f"{cell}/{name}" for cell in ("debian", "python") for name in ("artifacts/out/result.txt", "job.log")}
     assert (contents(home / "results/host").keys(), lab.left()) == (files, [])
 
@@ -152,7 +156,7 @@ def test_the_role_keeps_the_results_of_each_job_of_a_matrix(lab, play, home):
 def test_run_roles_inside_a_sandbox(lab, ansible, play, home):
     ansible.environment["ANSIBLE_REMOTE_TEMP"] = "~/.ansible/tmp"
     ansible.interpreter = tuple  # It is discovered in the sandbox, and the controller's own on localhost.
-    play(INSIDE)
+    play(manual.INSIDE)
     assert (contents(home / "results"), lab.left()) == ({"result.txt": "built\n"}, [])
 
 
@@ -163,11 +167,11 @@ def test_the_fleet_sweep_takes_an_old_sandbox_and_spares_a_young_one(lab, play, 
         fleet.volume("young", fleet.labels("young"))
         lab.engine.clock_offset = -2 * 86400
         fleet.volume("old", fleet.labels("old"))
-        assert (play(SWEEP).result["verified"], fleet.left()) == (True, ["young"])
+        assert (play(manual.SWEEP).result["verified"], fleet.left()) == (True, ["young"])
 
 
 def test_move_from_ca_sandbox(lab, play):
     lab.prefix = "ca.sandbox"
     lab.sandbox()
-    listed, _ = play(CA_SANDBOX).results
+    listed, _ = play(manual.CA_SANDBOX).results
     assert (names(listed["sandboxes"]), lab.left()) == (["box"], ["box-vol"])

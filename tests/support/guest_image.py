@@ -21,6 +21,12 @@ apt-get install --yes --no-install-recommends systemd systemd-sysv udev kmod lib
     openssh-server sudo procps iproute2 iptables nftables apparmor python3-docker python3-apt docker.io docker-cli \
     podman crun runc netavark aardvark-dns catatonit fuse-overlayfs rootlesskit uidmap slirp4netns passt xfsprogs \
     dnsmasq-base initramfs-tools busybox-static linux-image-cloud-amd64
+
+# Its one package source has only Docker, for a test that removes that and has the role install it.
+mkdir /srv/packages
+(cd /srv/packages; apt-get download docker.io; mv *.deb docker.deb)
+apt-cache show docker.io | sed 's#^Filename: .*#Filename: ./docker.deb#' > /srv/packages/Packages
+echo 'deb [trusted=yes] file:/srv/packages ./' > /etc/apt/sources.list
 rm -r /usr/sbin/policy-rc.d /var/lib/apt/lists/* /var/cache/apt
 
 useradd --create-home --password '*' deploy

@@ -16,7 +16,7 @@ PACKAGES = {
     "engine": ["docker.io", "busybox-static", "iproute2", "iptables"],
     "test": ["apache2-utils", "debootstrap", "docker-registry", "git", "openssh-server", "openssl", "procps", "sudo"],
     "matrix": ["catatonit", "podman", "runsc"],
-    "hosts": ["debootstrap", "e2fsprogs", "qemu-system-x86"],
+    "hosts": ["debootstrap", "e2fsprogs", "gcc", "libc6-dev", "qemu-system-x86"],
     "docker26": ["debootstrap"],
     "podman5": ["catatonit", "golang-github-containers-common"],  # The second has /etc/containers/policy.json.
 }

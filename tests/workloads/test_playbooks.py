@@ -1,14 +1,14 @@
 """An allow-list and services through real Ansible."""
 
 import os
-import re
 import signal
 
 import pytest
 
+from tests.support import manual
 from tests.support.controller import COLLECTION, task
 from tests.support.lab import Stubborn
-from tests.support.machine import ROOT, wait_for
+from tests.support.machine import wait_for
 from tests.support.trees import plant, plant_wheel
 
 pytestmark = [
@@ -18,8 +18,16 @@ pytestmark = [
 ]
 
 
-def test_the_readmes_job(lab, ansible, outside, toolchain, postgres, tmp_path):
-    """The name pypi.org leads to the test's own server."""
+@pytest.fixture
+def project(outside, tmp_path):
+    wheel = plant_wheel(outside.site, "readme").name
+    plant(outside.site, {"readme/readme/index.html": f'<a href="/{wheel}">{wheel}</a>'})
+    return plant(tmp_path / "project", {"requirements.txt": "readme"})
+
+
+@pytest.fixture
+def play(lab, ansible, toolchain, postgres, project, tmp_path):
+    """Runs a playbook of the manual. The name pypi.org leads to the test's own server."""
     container = lab.client.create_container(toolchain, ["true"])
     settings = (
         "PIP_INDEX_URL=http://pypi.org/readme PIP_TRUSTED_HOST=pypi.org PYTHONPATH=/usr/lib/python3/dist-packages"
@@ -27,22 +35,45 @@ def test_the_readmes_job(lab, ansible, outside, toolchain, postgres, tmp_path):
     lab.client.commit(container, "python", "3.13", changes=[f"ENV {settings}"])
     lab.client.remove_container(container)
     lab.client.tag(postgres, "postgres", "17")
-    wheel = plant_wheel(outside.site, "readme").name
-    plant(outside.site, {"readme/readme/index.html": f'<a href="/{wheel}">{wheel}</a>'})
-    test = "import readme, socket\ndef test_database():\n    socket.create_connection(('db', 5432))"
-    home = plant(tmp_path, {"project/requirements.txt": "readme", "project/test_it.py": test})
-    (printed,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    plant(tmp_path, {"job.yml": printed, "hosts": "[build_hosts]\nhost ansible_connection=local"})
-    environment = {"HOME": home, "DOCKER_HOST": lab.engine.url, "ANSIBLE_GATHERING": "explicit"}
     lab.prefix = lab.options["label_prefix"] = COLLECTION
-    job = (
-        ansible.playbook(tmp_path / "job.yml", "-i", tmp_path / "hosts", "-e", "branch=main", **environment)
-        .wait(0)
-        .result
-    )
-    assert 'failures="0" skipped="0" tests="1"' in (home / "results/reports/junit.xml").read_text()
+    environment = {"HOME": tmp_path, "DOCKER_HOST": lab.engine.url, "ANSIBLE_GATHERING": "explicit"}
+
+    def play(text, *flags):
+        plant(tmp_path, {"job.yml": text, "hosts": "[build_hosts]\nhost ansible_connection=local"})
+        return ansible.playbook(tmp_path / "job.yml", "-i", tmp_path / "hosts", *flags, **environment).wait(0)
+
+    return play
+
+
+def test_the_readmes_job(lab, play, project, tmp_path):
+    plant(project, {"test_it.py": "import readme, socket\ndef test_db():\n    socket.create_connection(('db', 5432))"})
+    job = play(manual.README, "-e", "branch=main").result
+    assert 'failures="0" skipped="0" tests="1"' in (tmp_path / "results/reports/junit.xml").read_text()
     assert [(each["host"], each["allowed"]) for each in job["egress"]] == [("pypi.org", True)]
     assert [name.rpartition("_")[2] for name in lab.left()] == ["data", "seal"]
+
+
+def test_a_pull_request_uses_the_releases_cache_and_cannot_change_it(lab, play, project, tmp_path):
+    spoil = "import os, readme\ndef test_it():\n    os.remove(readme.__file__)"
+    plant(project, {"build.sh": "mkdir out; echo $SIGNING_TOKEN | tee out/signed", "test_it.py": spoil})
+    release = play(manual.RELEASE, "-e", "signing_token=hush-hush").result
+    assert (release["steps"][1]["stdout"], release["cache"][0]["saved"]) == ("********", True)
+    assert (tmp_path / "results/release/out/signed").read_text() == "hush-hush\n"
+    assert "already satisfied: readme" in play(manual.PULL_REQUEST).output
+    assert 'failures="0" skipped="0" tests="1"' in (tmp_path / "results/pull-request/reports/junit.xml").read_text()
+    lab.ok(
+        "run",
+        **lab.job("ls ~/venv/lib/*/*/readme.py", cache=[{"key": release["cache"][0]["key"], "paths": ["~/venv"]}]),
+    )
+
+
+def test_learning_an_allow_list(play):
+    assert play(manual.LEARN).results[-1]["msg"] == ["pypi.org"]
+
+
+def test_a_database(lab, play, project):
+    plant(project, {"schema.sql": "create table users (id int); insert into users values (1), (2);"})
+    assert (play(manual.DATABASE).result["steps"][1]["stdout"], lab.left()) == ("2", [])
 
 
 @pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "close_terminal", "task timeout", "async", "killed module"])

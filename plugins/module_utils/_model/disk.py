@@ -38,8 +38,8 @@ def require_same_quota(spec: SandboxSpec, keys: LabelKeys, labels: Mapping[str, 
 
 
 def is_quota(space: Space, limit: int) -> bool:
-    """Whether the file system is no larger than the limit, which the kernel rounds up to a block."""
-    return 0 < space.size < limit + space.block_size
+    """A quota shows as the size of the file system, rounded to a block."""
+    return abs(space.size - limit) < space.block_size
 
 
 def quota_objection(limit: int, spaces: Mapping[str, Space]) -> str | None:
@@ -47,6 +47,12 @@ def quota_objection(limit: int, spaces: Mapping[str, Space]) -> str | None:
     if WORKSPACE not in spaces:
         return "the disk limit could not be read from inside the sandbox. The image needs the program stat."
     for path, space in spaces.items():
-        if not is_quota(space, limit):
-            return f"the kernel does not enforce the disk limit ({format_size(limit)}) on {path}. {NEEDS_QUOTAS}"
+        if is_quota(space, limit):
+            continue
+        if space.size < limit:
+            return (
+                f"the disk limit ({format_size(limit)}) is larger than the engine's file system "
+                f"({format_size(space.size)}), so it would protect nothing. Lower disk."
+            )
+        return f"the kernel does not enforce the disk limit ({format_size(limit)}) on {path}. {NEEDS_QUOTAS}"
     return None

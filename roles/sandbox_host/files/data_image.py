@@ -14,8 +14,9 @@ import sys
 from pathlib import Path
 
 LEAST = 512 * 2**20
-UNIT = """# Written by the role buildhost.sandbox.sandbox_host.
-[Unit]
+LABEL_FIELD = slice(108, 120)  # Of an XFS superblock.
+HEADER = "# Written by the role buildhost.sandbox.sandbox_host.\n"
+UNIT = """[Unit]
 Description=The container engine's data, with project quotas
 Before={services}
 RequiresMountsFor={parent}
@@ -78,12 +79,23 @@ def require_unused(directory: Path) -> None:
         )
 
 
-def require_ours(image: Path, size: int) -> None:
+def require_no_other_mount(directory: Path, unit: Path) -> None:
+    """Its disk may only be away for now."""
+    if os.path.lexists(unit) and not unit.read_text().startswith(HEADER):
+        sys.exit(f"{unit} already mounts {directory}. The role does not replace it.")
+    if subprocess.run(["findmnt", "--fstab", "--mountpoint", directory], capture_output=True, check=False).stdout:
+        sys.exit(f"/etc/fstab already mounts {directory}. The role does not hide that file system.")
+
+
+def require_ours(image: Path, size: int, label: str) -> None:
     if image.is_symlink() or not image.is_file():
         sys.exit(f"sandbox_host_data_image {image} is not a regular file. The role never formats a device.")
     with open(image, "rb") as file:
-        if file.read(4) != b"XFSB":
-            sys.exit(f"sandbox_host_data_image {image} exists and is not an XFS image. Name a new file.")
+        superblock = file.read(LABEL_FIELD.stop)
+    if not superblock.startswith(b"XFSB") or superblock[LABEL_FIELD].rstrip(b"\0") != label.encode():
+        sys.exit(
+            f"sandbox_host_data_image {image} exists and is not an XFS image made for this engine. Name a new file."
+        )
     if image.stat().st_size != size:
         sys.exit(f"{image} has {image.stat().st_size} bytes, not sandbox_host_data_size. The role does not resize it.")
 
@@ -95,12 +107,12 @@ def require_room(image: Path, size: int) -> None:
         sys.exit(f"{image.parent} has {free // 2**20} MiB free, which is less than sandbox_host_data_size.")
 
 
-def make_image(image: Path, size: int) -> None:
+def make_image(image: Path, size: int, label: str) -> None:
     """It has no name until it is whole. Its blocks are reserved, since XFS does not survive a full disk beneath it."""
     parent = os.open(image.parent, os.O_DIRECTORY)
     file = os.open(image.parent, os.O_TMPFILE | os.O_RDWR, 0o600)
     os.posix_fallocate(file, 0, size)
-    run("mkfs.xfs", "-q", "-K", f"/proc/{os.getpid()}/fd/{file}")
+    run("mkfs.xfs", "-q", "-K", "-L", label, f"/proc/{os.getpid()}/fd/{file}")
     os.fsync(file)
     os.link(f"/proc/self/fd/{file}", image.name, dst_dir_fd=parent)
 
@@ -110,20 +122,21 @@ def main(engine: str, where: str, what: str, given_size: str, action: str) -> No
     if not re.fullmatch(r"/[\w./+-]+", what) or directory in image.resolve().parents:
         sys.exit(f"sandbox_host_data_image must be an absolute path outside {directory}, without spaces.")
     require_default_place(engine, directory)
-    is_new = not os.path.lexists(image)
+    is_new, label = not os.path.lexists(image), f"sbx-{engine}"
     if is_new:
         require_room(image, size)
     else:
-        require_ours(image, size)
+        require_ours(image, size, label)
     mounted = is_mounted(image, directory)
     if not mounted:
         require_unused(directory)
     unit = Path("/etc/systemd/system", run("systemd-escape", "--path", "--suffix=mount", where))
-    text = UNIT.format(services=SERVICES[engine], parent=image.parent, image=image, directory=directory)
+    require_no_other_mount(directory, unit)
+    text = HEADER + UNIT.format(services=SERVICES[engine], parent=image.parent, image=image, directory=directory)
     changed = not (mounted and unit.exists() and unit.read_text() == text)
     if changed and action == "make":
         if is_new:
-            make_image(image, size)
+            make_image(image, size, label)
         unit.write_text(text)
         run("systemctl", "enable", "--now", unit.name)
         if not is_mounted(image, directory):

@@ -16,7 +16,9 @@ if [ ! -e "/var/lib/systemd/linger/$user" ]; then
     loginctl enable-linger "$user"
     echo changed
 fi
-if [ -n "$reload" ]; then
+# An earlier run may have written the delegation, and failed before it took effect.
+controllers=/sys/fs/cgroup/user.slice/user-$uid.slice/user@$uid.service/cgroup.controllers
+if [ -n "$reload" ] || ! grep -qsw cpuset "$controllers"; then
     systemctl daemon-reload
     if systemctl --quiet is-active "user@$uid.service"; then  # A restart would end all of the user's services.
         as_user daemon-reexec

@@ -59,6 +59,15 @@
         fail_on_autoremove: "{{ 'docker.io' in __sandbox_host_missing }}"  # It would replace a running docker-ce.
       when: not ansible_check_mode and __sandbox_host_missing | length > 0
 
+    # Or a task that lacks docker_host would quietly use it in place of the rootless engine.
+    - name: Stop the root daemon that the package has just started
+      ansible.builtin.systemd_service:
+        name: "{{ item }}"
+        state: stopped
+        enabled: false
+      loop: [docker.socket, docker.service]
+      when: sandbox_host_user | length > 0 and 'docker.io' in __sandbox_host_missing and not ansible_check_mode
+
     - name: Set Podman up
       ansible.builtin.include_tasks: podman.yml
       when: sandbox_host_engine == 'podman'

@@ -90,7 +90,9 @@
         msg:
           - The engine is at {{ __sandbox_host_address }}.
           - The hardening, the limits on memory, processes and processors, signals and deadlines work.
-          - "{{ 'disk works.' if sandbox_host_report.disk else 'disk does not work. ' ~ __sandbox_host_quota.msg }}"
+          - >-
+            {{ "disk works. Against hostile code it also needs Docker's userns-remap." if sandbox_host_report.disk
+               else 'disk does not work. ' ~ __sandbox_host_quota.msg }}
           - >-
             {{ 'allow works.' if sandbox_host_report.allow else 'allow does not work. '
                ~ __sandbox_host_allow.msg | default('No request reached the proxy. Has the image wget or curl?', true) }}

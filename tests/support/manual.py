@@ -1,0 +1,17 @@
+"""The playbooks that the manual prints. Each needs a name here, and so a test."""
+
+import re
+
+from .machine import ROOT
+
+
+def _playbooks(page):
+    return re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+(README,) = _playbooks("README.md")
+GITLAB, CA_SANDBOX = _playbooks("docs/migrating.md")
+(
+    RELEASE, PULL_REQUEST, LEARN, DATABASE, GO_AND_RUST, OWN_HOME, SERVER, CLONE, KEEP, WATCH, MATRIX, ROLE_MATRIX, AWX,
+    INSIDE, SWEEP,
+) = _playbooks("docs/recipes.md")  # fmt: skip
