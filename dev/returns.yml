@@ -2,61 +2,63 @@
 
 # For: sandbox_destroy sandbox_prune
 removed:
-  description: The objects that are now gone, as C(kind), C(id) and C(name).
+  description: The containers, volumes and networks that are now gone, as C(kind), C(id) and C(name).
   returned: always
   type: list
   elements: dict
 kept:
-  description: The volumes that O(keep_volume) left, as C(kind), C(id) and C(name).
+  description: The volumes kept because of O(keep_volume), as C(kind), C(id) and C(name).
   returned: always
   type: list
   elements: dict
 
 # For: sandbox_fetch sandbox_run
 files:
-  description: How many files and links were fetched, also those that the host already had.
+  description: The number of files and links fetched, including those that the destination already had.
   returned: always
   type: int
 bytes:
-  description: How much they hold.
+  description: The total size of the fetched files, in bytes.
   returned: always
   type: int
 refused:
-  description: The first 1000 things that the fetch left out, as C(path) and C(reason).
+  description: The first 1000 entries that the fetch left out, as C(path) and C(reason).
   returned: always
   type: list
   elements: dict
 refused_count:
-  description: How many there are in all.
+  description: The total number of entries that the fetch left out.
   returned: always
   type: int
 
 # For: all
 changed:
-  description: Whether something on the host changed, also when the task failed half-way.
+  description: Whether the task changed anything on the host, even if it then failed.
   returned: always
   type: bool
 cancelled:
-  description: Whether a signal, or the controller's leaving, ended the task.
+  description: Whether the task was cancelled by a signal or by losing the controller.
   returned: always
   type: bool
 failures:
   description:
     - The first 25 engine operations that failed, as C(op), C(ref), C(code), C(message) and C(timed_out).
-    - C(code) is the engine's HTTP status, V(124) for a deadline, or V(0) where no reply came.
+    - C(code) is the engine's HTTP status, V(124) for a timeout, or V(0) if the engine did not reply.
   returned: always
   type: list
   elements: dict
 failure_count:
-  description: The exact number of failures, also past 25. One fault counts once.
+  description: The total number of failed engine operations, even above 25. Each fault is counted once.
   returned: always
   type: int
 remaining:
-  description: Every object that should be gone or stopped and is not known to be, as C(kind), C(id) and C(name).
+  description:
+    - Every container, volume or network that the task should have removed or stopped, but could not confirm as
+      removed or stopped, as C(kind), C(id) and C(name).
   returned: always
   type: list
   elements: dict
 verified:
-  description: Whether the closing look at the engine succeeded.
+  description: Whether the task could read the engine's state at the end, to check the result.
   returned: always
   type: bool

@@ -29,21 +29,21 @@ name: sandbox
 author: The buildhost.sandbox maintainers
 short_description: Run tasks inside a sandbox
 description:
-  - Runs any module in the sandbox that C(ansible_host) names, as the sandbox's user.
-    Most modules need Python in its image.
-  - If a task times out or is cancelled, the sandbox is stopped, which ends all that the task started.
-    The next task starts it again. The workspace survives that, and C(/tmp) does not.
-  - Files arrive byte for byte. A fetched one brings no mode along, and must be within O(max_size).
-  - The engine is reached from the controller. For one on another host, use TLS, or forward its socket with
-    C(ssh -N -L /path/to/local.sock:/var/run/docker.sock HOST).
+  - Runs any Ansible module inside the sandbox that C(ansible_host) names, as the sandbox's user. Most modules need
+    Python in the sandbox's image.
+  - If a task times out or is cancelled, the sandbox is stopped, which ends every process that the task started. The
+    next task starts the sandbox again. The restart keeps the workspace and empties C(/tmp).
+  - Files are transferred byte for byte. A fetched file does not keep its mode, and must not be larger than O(max_size).
+  - The controller connects to the engine directly. For an engine on another host, use TLS, or forward the engine's
+    socket with C(ssh -N -L /path/to/local.sock:/var/run/docker.sock HOST).
 notes:
   - The playbook itself is still trusted. Its lookups, templates and delegated tasks run on the controller.
-  - What a task returns comes from the sandbox, facts too, and code in there can forge it.
-  - For what is not a regular file, such as a FIFO, M(ansible.builtin.fetch) reads with M(ansible.builtin.slurp) and
-    writes C(dest) itself. Then only O(max_output) and the deadline bound it. M(buildhost.sandbox.sandbox_fetch) has no
-    such exception.
+  - Task results, including facts, come from the sandbox, so code in the sandbox can forge them.
+  - If the source is not a regular file (a FIFO, for example), M(ansible.builtin.fetch) reads it with
+    M(ansible.builtin.slurp) and writes C(dest) itself. Only O(max_output) and O(command_timeout) limit such a fetch.
+    M(buildhost.sandbox.sandbox_fetch) always applies its limits.
   - C(become) cannot work, as nothing in a sandbox can gain privileges. C(ansible_user) is not used.
-  - A task that ends by itself leaves its background processes running, as do those with C(async).
+  - Background processes, including C(async) tasks, keep running after a task ends normally.
 requirements:
   - The C(docker) SDK on the controller
 options:
@@ -54,7 +54,7 @@ options:
       - name: inventory_hostname
       - name: ansible_host
   command_timeout:
-    description: The deadline of each command, and of each 32MiB of a file that is sent.
+    description: The timeout for each command, and for each 32MiB of a file that is sent to the sandbox.
     type: raw
     default: 30m
     vars:
@@ -66,19 +66,19 @@ options:
     vars:
       - name: ansible_sandbox_start
   max_size:
-    description: The largest file that may be fetched.
+    description: The maximum size of a fetched file.
     type: raw
     default: 2GiB
     vars:
       - name: ansible_sandbox_max_size
   max_output:
-    description: The most that a module may print, its result included. A task that prints more fails.
+    description: The maximum size of a module's output, including its result. A task that prints more fails.
     type: raw
     default: 64MiB
     vars:
       - name: ansible_sandbox_max_output
   pipelining:
-    description: Send a module through stdin, which saves four commands for each task.
+    description: Send modules through stdin, which saves four commands for each task.
     type: bool
     default: true
     vars:

@@ -10,85 +10,103 @@ from textwrap import indent
 _COMMAND = r"""
 argv:
   description:
-    - The command as a list of words. Quote one like V(3.10), V(010), V(33:33) or V(yes), which YAML would change.
-    - A float gets a warning. The others arrive as an integer or a boolean, whose spelling the module cannot know.
+    - The command as a list of arguments. Quote arguments that YAML would convert, such as V(3.10), V(010), V(33:33) or
+      V(yes).
+    - The module warns about an argument that YAML read as a float. It does not warn about integers and booleans, and
+      cannot recover their original spelling.
     - Give exactly one of C(argv), C(command), C(shell) and C(script).
   type: list
   elements: raw
 command:
   description:
-    - The command as a string, which is split as a shell would split it, and run without one.
-    - An unquoted C(&&), C(||), C(|), C(;) or C(>) as a word, or a second line, gets a warning. Use C(script) for those.
+    - The command as a string. It is split into arguments by shell rules, but runs without a shell.
+    - The module warns if the string has several lines, or an unquoted C(&&), C(||), C(|), C(;) or C(>) as a separate
+      word. Use C(script) for those.
   type: raw
 shell:
-  description: A text for C(/bin/sh -c). Only its last command's exit code counts.
+  description: A string to run with C(/bin/sh -c). Only the exit code of its last command counts.
   type: raw
 script:
   description:
-    - A text, or a list of up to 1000 lines, which one shell runs until the first failure, also one in a pipe.
-    - That shell is bash if the image has it, and otherwise C(/bin/sh). If that has no C(pipefail), a script with a pipe
-      exits with 2 before it begins. Line ends may be CRLF.
-    - Each entry of a list must be a whole command. It fails the script if it ends in a failure, and C(msg) names it.
-      Within a text or an entry, the rules of C(set -e) hold. They overlook a failure before C(&&), so one gets a
-      warning unless it comes last or is a condition. So does a list that C(exit 0) or C(exec) ends early.
+    - A shell script, as a string or a list of up to 1000 lines. It runs in a single shell and stops at the first
+      failing command, including a failure inside a pipeline.
+    - The shell is bash if the image has bash, and otherwise C(/bin/sh). If the shell has no C(pipefail), a script that
+      contains a pipe exits with code 2 before running anything. CRLF line endings are accepted.
+    - Each list entry must be a complete command. If an entry fails, the script fails and C(msg) names the entry.
+    - Inside a string or a single entry, the rules of C(set -e) apply, so the script continues when C(a) fails in C(a &&
+      b). The module warns about such a command, unless it comes last or is a condition.
+    - The module also warns if C(exit 0) or C(exec) ends a list before its last entry.
   type: raw
 secrets:
   description:
-    - Variables for this command only, with the limits of C(env). They are not stored in the container.
-    - Their values become C(********) in C(stdout), C(stderr), C(msg) and the log. So does each line of a value, if it
-      has eight characters or more.
-    - Masking is against accidents. It does not stop code that encodes a secret. Artifacts and caches are not masked.
+    - Secret environment variables for this command only. The size limits of C(env) apply. Secrets are not stored in the
+      container.
+    - Secret values are replaced with C(********) in C(stdout), C(stderr), C(msg) and the log. Each line of a multi-line
+      value is also masked separately, if the line has eight characters or more.
+    - Masking prevents accidental leaks. It does not stop code that encodes a secret before printing it. Artifacts and
+      caches are not masked.
   type: dict
 stop_grace:
   description:
-    - At the deadline, every process of the command's user gets SIGTERM and this long to end, at most 5m.
-      What it prints meanwhile is kept.
-    - The verified stop follows in any case, and it is still a timeout. A cancellation does not wait.
+    - The grace period after a timeout, at most 5m. Every process of the command's user gets SIGTERM and has this long
+      to exit. Output printed during the grace period is kept.
+    - Afterwards the module always stops the sandbox, verifies the stop and reports a timeout. A cancelled task gets no
+      grace period.
   type: raw
   default: 0
 chdir:
-  description: Where to run the command. A relative path is under the sandbox's working directory, the default.
+  description:
+    - The directory to run the command in. The default is the sandbox's working directory, and a relative path starts
+      there.
   type: str
 env:
   description:
-    - Variables to add to the sandbox's own. At most 1000, each under 128KiB, and 1MiB in all.
-    - Integers and booleans become V(4), V(true) and V(false). Quote any other value that is not a string.
+    - Environment variables to add to those of the sandbox. At most 1000 variables, each under 128KiB, and 1MiB in
+      total.
+    - Integers and booleans are converted to strings, such as V(4), V(true) and V(false). Quote any other value that is
+      not a string.
   type: dict
 user:
   description:
-    - Who runs the command, as a name or uid with an optional C(:group), in quotes. The default is the sandbox's user.
-    - Any other user, root too, cannot write to the workspace. Root has no capabilities, so file modes hold for it.
-    - Without quotes, YAML reads V(33:33) as the number 2013, which the module cannot tell from that uid.
-    - Uid 65533 keeps the lease and is refused.
+    - The user who runs the command, as a quoted name or uid with an optional C(:group). The default is the sandbox's
+      user.
+    - Only the sandbox's user can write to the workspace. Root has no capabilities, so file permissions apply to root
+      too.
+    - Without quotes, YAML reads V(33:33) as the number 2013, and the module takes that for uid 2013.
+    - Uid 65533 is refused. It is reserved for the process that stops the sandbox when its C(ttl) runs out.
   type: str
 stdin:
   description:
-    - The command's input, at most 64MiB.
-    - It may have any bytes, as from the filter C(b64decode). The command, C(chdir) and C(env) must be UTF-8.
+    - The command's standard input, at most 64MiB.
+    - The input may be binary, for example from the C(b64decode) filter. The command, C(chdir) and C(env) must be UTF-8.
   type: raw
 stdin_add_newline:
-  description: Add a newline to C(stdin).
+  description: Append a newline to C(stdin).
   type: bool
   default: true
 strip_empty_ends:
-  description: Strip line ends from the end of C(stdout) and C(stderr).
+  description: Strip trailing newlines from C(stdout) and C(stderr).
   type: bool
   default: true
 max_output:
   description:
-    - How much of each stream to return, at most 64MiB.
-    - Of a longer one, the first and the last half are kept, with a line between them that counts what was cut.
-    - Of binary output, a sixth of this is kept, but at least 4KiB, since such a byte takes six in a result.
-      Output is binary if over a quarter of it is control characters or not UTF-8. C(log_path) is not affected.
+    - How much of C(stdout) and of C(stderr) to return, at most 64MiB each.
+    - Longer output is cut in the middle. Its start and its end each get half of the limit, and a line between them says
+      how many bytes were cut.
+    - For binary output the limit is a sixth of this value, but at least 4KiB, because each such byte takes six bytes in
+      the result. Output counts as binary if over a quarter of it is control characters or invalid UTF-8.
+    - This limit does not apply to C(log_path).
   type: raw
   default: 1MiB
 log_path:
   description:
-    - A file on the build host to which both streams are appended as they come, for C(tail -f). Its mode is 0600.
-    - Its directory must exist, and it must not be a link. The task fails if the log could not be written.
+    - A log file on the build host, with mode 0600. The command's stdout and stderr are appended as they arrive, so you
+      can follow them with C(tail -f).
+    - The file's directory must exist, and the file must not be a symbolic link. The task fails if the log cannot be
+      written.
   type: path
 max_log:
-  description: How much this command may add to the log.
+  description: The maximum amount of output that this command may append to the log.
   type: raw
   default: 1GiB
 """
@@ -99,26 +117,29 @@ class ModuleDocFragment:
 options:
   label_prefix:
     description:
-      - The label that marks an object as part of a sandbox. An object without C(PREFIX=1) is never changed.
-      - V(ca.sandbox) serves sandboxes made by the ca-sandbox tool.
+      - The prefix of the labels that mark containers, volumes and networks as part of a sandbox. An object without the
+        label C(PREFIX=1) is never changed.
+      - Use V(ca.sandbox) to manage sandboxes created by the ca-sandbox tool.
     type: str
     default: buildhost.sandbox
   api_timeout:
     description:
-      - The wall-clock limit of one short engine call, such as connect, list, inspect, create, start, stop or remove.
-      - The clean-up and the verification that follow the module's job also get this long, each.
+      - The wall-clock timeout for each short engine API call, such as connect, list, inspect, create, start, stop or
+        remove.
+      - After the module's main work, the clean-up and the verification each get this long too.
     type: raw
     default: 60s
   docker_host:
     description:
-      - The engine's address, as C(unix:///path) or C(tcp://host:port). Other schemes, C(ssh://) too, are refused.
+      - The address of the Docker or Podman engine, as C(unix:///path) or C(tcp://host:port). Other schemes, including
+        C(ssh://), are refused.
       - Falls back to E(DOCKER_HOST). Docker contexts are not read.
     type: str
     default: unix:///var/run/docker.sock
     aliases: [docker_url]
   api_version:
     description:
-      - The API version to speak, 1.40 or later. V(auto) takes the engine's own.
+      - The Docker API version to use, 1.40 or later. V(auto) uses the version that the engine reports.
       - Falls back to E(DOCKER_API_VERSION).
     type: str
     default: auto
@@ -138,7 +159,7 @@ options:
     aliases: [tls_verify]
   ca_path:
     description:
-      - The certificate of the authority that signed the engine's.
+      - The CA certificate that is used to verify the engine's certificate.
       - Falls back to C(ca.pem) in E(DOCKER_CERT_PATH).
     type: path
     aliases: [ca_cert, tls_ca_cert, cacert_path]
@@ -166,8 +187,8 @@ attributes:
     support: full
     membership: [buildhost.sandbox.sandbox]
 notes:
-  - A duration is a number of seconds or has units, as in V(90), V(0.5), V(90s), V(30m), V(1h30m) or V(7d).
-    No value turns a deadline off.
+  - A duration is a number of seconds or a value with units, such as V(90), V(0.5), V(90s), V(30m), V(1h30m) or V(7d).
+    Timeouts cannot be disabled.
   - A size is a number of bytes or has a unit, as in V(512m), V(4G) or V(1MiB). Every unit is a power of 1024.
 requirements:
   - Python 3.9 or later, with the C(docker) SDK 5.0 or later, on the build host
@@ -179,7 +200,7 @@ requirements:
 options:
   name:
     description:
-      - The sandbox. 1 to 63 ASCII letters, digits, C(_), C(.) or C(-), starting with a letter or digit.
+      - The sandbox's name. Use 1 to 63 ASCII letters, digits, C(_), C(.) or C(-), starting with a letter or digit.
       - Quote a name that YAML would read as a number, such as V(1.10) or V(010).
     type: raw
     required: true
@@ -189,41 +210,48 @@ options:
 options:
   keep_volume:
     description:
-      - Leave the volumes, and list them in RV(kept).
-      - That includes a container's anonymous volumes, which have no labels, so that no later task finds them.
+      - Keep the volumes, and list them in RV(kept).
+      - Anonymous volumes are kept too. They have no labels, so no later task can find them.
     type: bool
     default: false
   retry_for:
     description:
-      - How long to try again after a conflict that may pass, such as a volume in use. V(0) turns that off.
-      - A call that timed out is not tried again.
+      - How long to retry after a conflict that may be temporary, such as a volume in use. V(0) disables retries.
+      - An API call that timed out is not retried.
     type: raw
     default: 5s
   timeout:
-    description: The wall-clock limit of listing and removing. The closing listing gets O(api_timeout) after it.
+    description:
+      - The wall-clock timeout for listing and removing. The final listing, which verifies the removal, gets
+        O(api_timeout) in addition.
     type: raw
     default: 10m
 attributes:
   check_mode:
     support: full
-    details: Returns the RV(removed) of a real run, and warns of what an outsider holds.
+    details:
+      Returns in RV(removed) what a real run would remove, and warns if a container outside the sandbox is using any of
+      it.
   diff_mode:
     support: full
   idempotent:
     support: full
 notes:
-  - One refusal does not change what else is attempted, and the closing listing decides. What is gone by then is a
-    success, whoever removed it. What is still listed is a failure, whatever the engine said.
-  - A container that holds a sandbox's volume or network and is not part of it is named, and never touched.
+  - If the engine refuses to remove an object, the module still tries the others. A final listing decides the result. An
+    object that is gone counts as removed, whoever removed it. An object that is still listed is a failure, even if the
+    engine reported success.
+  - If a container outside the sandbox uses the sandbox's volume or network, the module names that container and never
+    changes it.
 """
 
     CREATE = r"""
 options:
   image:
     description:
-      - The image. It needs C(/bin/sh), and C(date) and C(sleep) in C(/bin) or C(/usr/bin), which keep the lease.
-      - Its C(ENTRYPOINT), C(CMD), C(USER), C(WORKDIR) and C(HEALTHCHECK) are not used.
-        It must not declare a C(VOLUME) below C(/work).
+      - The container image. It must have C(/bin/sh), and C(date) and C(sleep) in C(/bin) or C(/usr/bin). The sandbox
+        uses these programs to stop itself when O(ttl) runs out.
+      - The image's C(ENTRYPOINT), C(CMD), C(USER), C(WORKDIR) and C(HEALTHCHECK) are ignored. The image must not
+        declare a C(VOLUME) below C(/work).
     type: str
     required: true
   pull:
@@ -232,94 +260,102 @@ options:
     choices: [missing, never, always]
     default: missing
   network:
-    description: What the sandbox can reach.
+    description: The sandbox's network access.
     type: str
     choices:
-      none: Nothing but O(allow) and O(services). On a sandbox that has a network, this cuts it in place.
-      bridge: All that the build host reaches, the build host included, through a network of its own.
+      none:
+        No access except to O(allow) and O(services). An existing sandbox that has a network is disconnected without
+        being recreated.
+      bridge:
+        The sandbox gets its own bridge network. It can reach the build host, and everything that the build host can
+        reach.
     default: none
   allow:
     description:
-      - Up to 200 destinations that the sandbox may reach, through a proxy. It has no other way out, and no DNS.
-      - V(pypi.org) is that name on ports 80 and 443, also at a private address. V(git.corp:22) and V(192.0.2.7:8081)
-        are that name or address on that port. V(*.example.org) is the names below it, and V(*) any host, both only at
-        public addresses. Loopback and link-local addresses are never let through.
-      - The proxy variables are set, in both letter cases. A name with a port also works for a client that ignores
-        them, such as ssh. There can be 50 of those.
-      - On a sandbox that has an allow-list, leaving this out cuts it for good.
-      - It is refused with O(network=bridge), under gVisor, and when empty. Uid 65531 runs the proxy, and is refused.
+      - An allow-list of up to 200 destinations that the sandbox may reach through a proxy. The sandbox has no other
+        outbound access, and no DNS.
+      - V(pypi.org) allows that host on ports 80 and 443, even if it resolves to a private address. V(git.corp:22) and
+        V(192.0.2.7:8081) allow that host or address on that port.
+      - V(*.example.org) allows all subdomains and V(*) allows any host, but wildcards match only public addresses.
+        Loopback and link-local addresses are always blocked.
+      - The proxy environment variables are set, in upper and lower case. An entry with a host name and a port also
+        works for clients that ignore these variables, such as ssh. At most 50 entries may have that form.
+      - If an existing sandbox has an allow-list and you omit this option, the sandbox loses that access permanently.
+      - This option is refused with O(network=bridge), under gVisor, and as an empty list. Uid 65531 runs the proxy, so
+        it is refused as a user.
     type: list
     elements: str
   proxy_image:
     description:
-      - The image with C(squid) 5 or later, C(socat), C(sleep) and C(/bin/sh), for O(allow).
-      - C(ansible-playbook buildhost.sandbox.proxy_image) builds the default one, which is never pulled.
+      - The image of the proxy for O(allow). It must have C(squid) 5 or later, C(socat), C(sleep) and C(/bin/sh).
+      - The default image is never pulled. Build it with C(ansible-playbook buildhost.sandbox.proxy_image).
     type: str
     default: localhost/buildhost-sandbox-proxy:latest
   services:
     description:
-      - Up to 20 containers, such as a database, that the sandbox reaches by their names. They start together, and the
-        task waits until they are ready.
-      - They are hardened like the sandbox, and are stopped, started and removed with it. They share its network, and
-        so its one range of ports. They are refused under gVisor.
+      - Up to 20 service containers, such as a database, that the sandbox reaches by name. The services start together,
+        and the task waits until all are ready.
+      - Services are hardened like the sandbox, and are stopped, started and removed with it. They share the sandbox's
+        network namespace, so two of them cannot listen on the same port. Services are refused under gVisor.
     type: list
     elements: dict
     default: []
     suboptions:
       name:
-        description: Required. Its host name.
+        description: Required. The service's host name.
         type: str
       image:
-        description: Required. Its own entry point is run. O(pull) applies.
+        description: Required. The service's image, whose C(ENTRYPOINT) is run. O(pull) applies to this image too.
         type: str
       env:
-        description: Its variables. It gets none of the sandbox's.
+        description: The service's environment variables. A service does not inherit the sandbox's variables.
         type: dict
       command:
-        description: What replaces the image's C(CMD), as a list of words or as a string that is split into them.
+        description: Overrides the image's C(CMD). Give a list of arguments, or a string that is split into arguments.
         type: raw
       user:
         description:
-          - The default is the image's C(USER), or else the owner of its C(VOLUME) or C(WORKDIR), or else uid 65532.
-            That default is never root.
+          - The user that the service runs as. The default is the image's C(USER), or else the owner of the image's
+            C(VOLUME) or C(WORKDIR), or else uid 65532. The default is never root.
         type: str
       writable:
         description:
-          - Further directories to make writable. The image's volumes, C(/run), C(/tmp) and C(/var/tmp) are, and so is
-            a C(WORKDIR) that its user owns.
+          - Additional directories to make writable. The image's volumes, C(/run), C(/tmp) and C(/var/tmp) are already
+            writable, as is the C(WORKDIR) if the service's user owns it.
         type: list
         elements: str
         default: []
       memory:
-        description: Its own memory limit.
+        description: The service's memory limit, separate from the sandbox's limit.
         type: raw
         default: 2GiB
       cpus:
-        description: Its own processor limit. The default is 2, or all that the host has if fewer.
+        description: The service's CPU limit. The default is 2, or the host's number of CPUs if that is lower.
         type: float
       pids:
-        description: Its own limit on processes and threads.
+        description: The service's limit on processes and threads.
         type: int
         default: 512
       ready:
         description:
-          - A command that succeeds in the service once it is ready, as a text for C(/bin/sh) or as a list of words.
-            It is kept in a label, so let it take any password from C(env).
-          - Without one, it is ready when a TCP port that its image exposes listens. With no such port, at once.
+          - A readiness check, which runs in the service and succeeds once the service is ready. Give a string for
+            C(/bin/sh) or a list of arguments. The command is stored in a label, so pass any password through C(env).
+          - Without this option, the service is ready once it listens on a TCP port that its image exposes. If the image
+            exposes no TCP port, the service counts as ready immediately.
         type: raw
       ready_timeout:
-        description: How long to wait for that, at most 1h.
+        description: How long to wait for the service to become ready, at most 1h.
         type: raw
         default: 2m
   memory:
-    description: The memory limit, 6MiB or more. There is no swap on top.
+    description: The memory limit, at least 6MiB. The sandbox gets no additional swap.
     type: raw
     default: 4GiB
   cpus:
-    description: How many processors' time the sandbox may use. The default is 2, or all that the host has if fewer.
+    description: The CPU limit, as a number of CPUs. The default is 2, or the host's number of CPUs if that is lower.
     type: float
   pids:
-    description: The most processes and threads, 8 or more.
+    description: The maximum number of processes and threads, at least 8.
     type: int
     default: 512
   disk:
@@ -332,29 +368,32 @@ options:
     type: raw
   user:
     description:
-      - Who runs commands and owns the workspace, as a name or uid with an optional C(:group), in quotes.
-      - Without quotes, YAML reads V(33:33) as the number 2013, which the module cannot tell from that uid.
-      - Uid 65533 keeps the lease and is refused.
+      - The user who runs commands and owns the workspace, as a quoted name or uid with an optional C(:group).
+      - Without quotes, YAML reads V(33:33) as the number 2013, and the module takes that for uid 2013.
+      - Uid 65533 is refused. It is reserved for the process that stops the sandbox when its C(ttl) runs out.
     type: str
     default: "1000:1000"
   env:
     description:
-      - Variables for every command. At most 1000, each under 128KiB, and 1MiB in all.
-      - Integers and booleans become V(4), V(true) and V(false). Quote any other value that is not a string.
+      - Environment variables for every command. At most 1000 variables, each under 128KiB, and 1MiB in total.
+      - Integers and booleans are converted to strings, such as V(4), V(true) and V(false). Quote any other value that
+        is not a string.
     type: dict
   labels:
-    description: Labels for the sandbox's objects, read like O(env). Those under O(label_prefix) are refused.
+    description:
+      - Labels for the sandbox's containers, volumes and networks. Values are converted to strings as in O(env). Labels
+        under O(label_prefix) are refused.
     type: dict
   runtime:
-    description: The OCI runtime, such as V(runsc) for gVisor. The default is the engine's.
+    description: The OCI runtime, such as V(runsc) for gVisor. If omitted, the engine's default runtime is used.
     type: str
   writable:
     description:
-      - Up to 20 further directories to make writable, such as V(/go) or V(/usr/local/cargo).
-      - Each starts with the image's content, and is removed with the sandbox. The directory itself belongs to O(user).
-        What is in it keeps the image's owners and modes.
-      - One from which the lease keeper could load code, such as V(/usr), V(/usr/lib) or V(/etc), is refused.
-        So is one that leads through a link.
+      - Up to 20 additional directories to make writable, such as V(/go) or V(/usr/local/cargo).
+      - Each directory starts with the image's content, and is removed with the sandbox. The directory itself belongs to
+        O(user). The files in it keep their owners and modes from the image.
+      - Directories such as V(/usr), V(/usr/lib) and V(/etc) are refused, because the process that enforces O(ttl) (the
+        lease keeper) could load code from them. A path that goes through a symbolic link is also refused.
     type: list
     elements: str
     default: []
@@ -364,9 +403,9 @@ options:
 options:
   exclude:
     description:
-      - Glob patterns for what is not to be copied in.
-      - One with no slash matches a name at any depth. One with a slash matches the path below O(src), and its C(*)
-        crosses directories. A trailing slash matches only directories.
+      - Glob patterns for files and directories that are not copied into the sandbox.
+      - A pattern without a slash matches a name at any depth. A pattern with a slash matches the path relative to
+        O(src), and its C(*) also matches slashes. A pattern with a trailing slash matches only directories.
     type: list
     elements: str
     default: []
@@ -376,11 +415,13 @@ options:
 options:
   max_size:
     description:
-      - The most data that may be fetched, in a job for all artifacts together. Sparse files count at their full size.
+      - The maximum total size to fetch. In a job, all artifacts count together. Sparse files count at their full size.
     type: raw
     default: 2GiB
   max_files:
-    description: The most files, directories and links that may be fetched, likewise, up to 10 million.
+    description:
+      - The maximum number of files, directories and links to fetch, up to 10 million. In a job, all artifacts count
+        together.
     type: int
     default: 200000
 """
@@ -389,15 +430,17 @@ options:
 options:
   files_on:
     description:
-      - Which machine has the files that C(src), C(dest) and a job's own C(log_path) name, outside the sandbox.
-      - V(controller) needs the module's full name, and cannot be used with C(async).
+      - The machine that paths outside the sandbox refer to. This applies to C(src), C(dest) and the job-level
+        C(log_path).
+      - V(controller) requires the module's fully qualified collection name (FQCN), and cannot be used with C(async).
     type: str
     choices:
       host: The build host.
       controller:
-        - The controller. The files are streamed over Ansible's connection, and are never stored on the host.
-        - A relative C(src) is looked for as M(ansible.builtin.copy) does, first under C(files/). A relative C(dest) or
-          C(log_path) starts beside the playbook, and so does V(.). Vault files are sent as they are.
+        - The controller. The files are streamed over Ansible's connection, and are never stored on the build host.
+        - A relative C(src) is searched for as in M(ansible.builtin.copy), first under C(files/). A relative C(dest) or
+          C(log_path) starts in the playbook's directory, and V(.) means that directory. Vault-encrypted files are sent
+          without being decrypted.
     default: host
 """
 
@@ -405,10 +448,13 @@ options:
 options:
   live:
     description:
-      - Show the output on the controller as it comes, with C(secrets) masked. Nothing is shown under C(no_log).
-      - Of a flood only a part is shown, with a count of the rest. C(log_path) gets all of it, up to C(max_log).
-      - While output is shown, the default of C(max_output) is 512 bytes, so that a failure fits on the screen.
-      - It needs the module's full name, and a task without C(async). Otherwise it only warns.
+      - Stream the output to the controller while the command runs, with C(secrets) masked. Nothing is shown under
+        C(no_log).
+      - If output arrives too fast, only part of it is shown, with a count of the skipped bytes. C(log_path) still gets
+        all output, up to C(max_log).
+      - With live output, C(max_output) defaults to 512 bytes, so that a failed task's result fits on the screen.
+      - Live output requires the module's fully qualified collection name (FQCN) and a task without C(async). Otherwise
+        the task runs without live output, and warns.
     type: bool
     default: false
 """
@@ -419,36 +465,40 @@ options:
 options:
   steps:
     description:
-      - The commands, in order. At most 200, with at most 256MiB of C(max_output) between them.
-      - A step may be a plain string, which is its C(script). A list inside the list is flattened.
+      - The commands to run, in order. At most 200 steps, whose C(max_output) values may add up to at most 256MiB.
+      - A step may be a plain string, which is run as a C(script). Nested lists are flattened.
     type: list
     elements: dict
     required: true
     suboptions:
       name:
-        description: What to call the step. The default is the start of its command.
+        description: The step's name. The default is the start of the step's command.
         type: str
       allow_failure:
-        description: Make the step's own failure or deadline a warning. A failure of the engine never is.
+        description:
+          - If the step's command fails or times out, warn instead of failing the job. An engine failure still fails the
+            job.
         type: bool
         default: false
       when:
         description:
-          - V(on_success) runs the step if no earlier one has failed, V(on_failure) if one has, and V(always) anyway.
-          - After a step's deadline, the sandbox is stopped and started again first. The workspace survives that, and
-            C(/tmp) does not. Nothing runs after a cancellation or the job's own deadline.
+          - V(on_success) runs the step if no earlier step has failed. V(on_failure) runs it if an earlier step has
+            failed. V(always) runs it in both cases.
+          - After a step times out, the sandbox is restarted before the next step runs. The restart keeps the workspace
+            and empties C(/tmp). No step runs after the job is cancelled or the job's own timeout expires.
         type: str
         default: on_success
       live:
-        description: Show this step's output as it comes. The default is the job's O(live).
+        description: Stream this step's output while it runs. The default is the job's O(live).
         type: bool
       timeout:
-        description: The step's deadline. That of the job applies as well.
+        description: The step's timeout. The job's timeout applies as well.
         type: raw
       network:
         description:
-          - Cut the network or the allow-list before this step, for the rest of the job. Services stay.
-          - That holds also if the step is skipped.
+          - Disconnect the network or remove the allow-list before this step, for the rest of the job. Services stay
+            reachable.
+          - The sandbox is disconnected even if this step is skipped.
         type: str
         choices: [none]
 """ + indent(_COMMAND, "      ")

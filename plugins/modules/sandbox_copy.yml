@@ -5,13 +5,16 @@ DOCUMENTATION:
   module: sandbox_copy
   version_added: 0.1.0
   author: The buildhost.sandbox maintainers
-  short_description: Copy a file or a tree into a sandbox
+  short_description: Copy a file or directory into a sandbox
   description:
-    - Streams O(src) into the sandbox, which may be stopped. It replaces files of the same name and removes nothing else.
+    - Streams O(src) into a running or stopped sandbox. The copy overwrites files of the same name and removes nothing
+      else.
     - Files keep their modes and modification times, and belong to the sandbox's user. Links are copied as links.
-      Devices, FIFOs and sockets are left out with a warning.
-    - Nothing is compared beforehand, so RV(changed) means that data was sent. A copy that fails may have sent a part.
-    - Afterwards the last entry and the newest file are looked up in the sandbox. The rest is not read back.
+      Devices, FIFOs and sockets are skipped with a warning.
+    - The module does not compare files first, so RV(changed) only means that data was sent. A failed copy may leave
+      some of the files in the sandbox.
+    - To verify the copy, the module looks up the last entry and the newest file in the sandbox. It does not read back
+      the other files.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
@@ -20,19 +23,20 @@ DOCUMENTATION:
   options:
     src:
       description:
-        - A file or directory, on the machine that O(files_on) names. It may be at most 128 directories deep.
+        - The file or directory to copy, on the machine that O(files_on) names. It may be at most 128 directories deep.
         - With a trailing slash, a directory's contents are copied instead of the directory.
       type: path
       required: true
     dest:
       description:
-        - Where it goes. A relative path is under C(/work/repo). Missing directories are made.
-        - A file goes into O(dest) if that is a directory or ends in a slash, and otherwise takes its name.
-        - A path on a tmpfs, such as C(/tmp), or on the read-only root is refused.
+        - The destination in the sandbox. A relative path starts at C(/work/repo). Missing directories are created.
+        - If O(dest) is a directory or ends in a slash, a file is copied into it. Otherwise O(dest) is the file's new
+          path.
+        - A path on a tmpfs, such as C(/tmp), or on the read-only root file system is refused.
       type: str
       default: /work/repo/
     timeout:
-      description: The wall-clock limit of the copy.
+      description: The wall-clock timeout for the copy.
       type: raw
       default: 10m
   attributes:
@@ -61,35 +65,37 @@ RETURN:
     returned: always
     type: int
   bytes:
-    description: How much they hold.
+    description: The total size of the copied files, in bytes.
     returned: always
     type: int
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
-    description: Whether something on the host changed, also when the task failed half-way.
+    description: Whether the task changed anything on the host, even if it then failed.
     returned: always
     type: bool
   cancelled:
-    description: Whether a signal, or the controller's leaving, ended the task.
+    description: Whether the task was cancelled by a signal or by losing the controller.
     returned: always
     type: bool
   failures:
     description:
       - The first 25 engine operations that failed, as C(op), C(ref), C(code), C(message) and C(timed_out).
-      - C(code) is the engine's HTTP status, V(124) for a deadline, or V(0) where no reply came.
+      - C(code) is the engine's HTTP status, V(124) for a timeout, or V(0) if the engine did not reply.
     returned: always
     type: list
     elements: dict
   failure_count:
-    description: The exact number of failures, also past 25. One fault counts once.
+    description: The total number of failed engine operations, even above 25. Each fault is counted once.
     returned: always
     type: int
   remaining:
-    description: Every object that should be gone or stopped and is not known to be, as C(kind), C(id) and C(name).
+    description:
+      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
+        removed or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   verified:
-    description: Whether the closing look at the engine succeeded.
+    description: Whether the task could read the engine's state at the end, to check the result.
     returned: always
     type: bool

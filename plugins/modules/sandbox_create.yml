@@ -5,16 +5,22 @@ DOCUMENTATION:
   module: sandbox_create
   version_added: 0.1.0
   author: The buildhost.sandbox maintainers
-  short_description: Make a hardened sandbox that ends by itself
+  short_description: Create a hardened sandbox that stops itself after a time limit
   description:
-    - Makes a container and a workspace volume, and starts the container. Ok means that it is running.
-    - The container always has a read-only root, no capabilities and no way to gain privileges. Commands start in
-      C(/work/repo), C(HOME) is C(/work/home), and both belong to O(user).
-    - The user and its group have names, C(USER) is set, and the host name C(sandbox) resolves to loopback. C(/tmp),
-      C(/var/tmp), C(/run) and C(/dev/shm) are writable. Each holds half of O(memory) at most, and counts towards it.
-    - For the names, the first create with an image and a user derives a small image, which later ones reuse.
-    - A stopped sandbox with the same settings is started. One with other settings, or an expired one, needs O(recreate).
-    - A create that fails or is cancelled takes back what it made, and verifies that. A volume that was there before stays.
+    - Creates a container and a workspace volume, and starts the container. If the task succeeds, the container is
+      running.
+    - The container always has a read-only root file system, no capabilities and no way to gain privileges. Commands
+      start in C(/work/repo), C(HOME) is C(/work/home), and both directories belong to O(user).
+    - The user and its group have entries in C(/etc/passwd) and C(/etc/group), C(USER) is set, and the host name
+      C(sandbox) resolves to loopback.
+    - C(/tmp), C(/var/tmp), C(/run) and C(/dev/shm) are writable. Each can hold at most half of O(memory), and their
+      files count towards the memory limit.
+    - To add the user and group entries, the module derives a small image from O(image) the first time that an image and
+      a user are combined. Later sandboxes reuse the derived image.
+    - If a stopped sandbox with the same settings exists, the module starts it. Replacing a sandbox that has different
+      settings or has expired requires O(recreate).
+    - If the task fails or is cancelled, the module removes what it created and verifies the removal. A volume that
+      already existed is kept.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
@@ -22,24 +28,26 @@ DOCUMENTATION:
   options:
     ttl:
       description:
-        - The lease. At its end the sandbox stops by itself, with no controller, module or daemon alive.
-        - Neither the workload nor a restart moves it. It is not compared with that of an existing sandbox.
+        - The sandbox's time to live, also called its lease. When the lease expires, the sandbox stops itself, even if
+          no controller, module or daemon is running.
+        - Neither code in the sandbox nor a restart can change the expiry time. For an existing sandbox, a different
+          O(ttl) does not count as a changed setting.
       type: raw
       default: 2h
     recreate:
       description:
-        - Replace the container of a sandbox that is expired or has other settings. The workspace stays, and the files
-          in it keep their owner. Without this, the task fails and names the difference.
+        - Replace the container if the sandbox has expired or has different settings. The workspace is kept, and its
+          files keep their owner. Without this option, the task fails and names the difference.
       type: bool
       default: false
     timeout:
-      description: The wall-clock limit of the whole create, with its pull.
+      description: The wall-clock timeout for creating the sandbox, including the image pull.
       type: raw
       default: 30m
   attributes:
     check_mode:
       support: partial
-      details: Pulls nothing, so it cannot tell whether O(pull=always) would bring another image.
+      details: Pulls nothing, so it cannot tell whether O(pull=always) would download a different image.
     diff_mode:
       support: full
     idempotent:
@@ -65,35 +73,38 @@ EXAMPLES: |
 
 RETURN:
   sandbox:
-    description: The sandbox, shaped as in M(buildhost.sandbox.sandbox_info). Null if there is none to describe.
+    description:
+      - The sandbox, in the format of M(buildhost.sandbox.sandbox_info). Null if there is no sandbox to describe.
     returned: always
     type: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
-    description: Whether something on the host changed, also when the task failed half-way.
+    description: Whether the task changed anything on the host, even if it then failed.
     returned: always
     type: bool
   cancelled:
-    description: Whether a signal, or the controller's leaving, ended the task.
+    description: Whether the task was cancelled by a signal or by losing the controller.
     returned: always
     type: bool
   failures:
     description:
       - The first 25 engine operations that failed, as C(op), C(ref), C(code), C(message) and C(timed_out).
-      - C(code) is the engine's HTTP status, V(124) for a deadline, or V(0) where no reply came.
+      - C(code) is the engine's HTTP status, V(124) for a timeout, or V(0) if the engine did not reply.
     returned: always
     type: list
     elements: dict
   failure_count:
-    description: The exact number of failures, also past 25. One fault counts once.
+    description: The total number of failed engine operations, even above 25. Each fault is counted once.
     returned: always
     type: int
   remaining:
-    description: Every object that should be gone or stopped and is not known to be, as C(kind), C(id) and C(name).
+    description:
+      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
+        removed or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   verified:
-    description: Whether the closing look at the engine succeeded.
+    description: Whether the task could read the engine's state at the end, to check the result.
     returned: always
     type: bool

@@ -5,13 +5,14 @@ DOCUMENTATION:
   module: sandbox_exec
   version_added: 0.1.0
   author: The buildhost.sandbox maintainers
-  short_description: Run a command in a sandbox, under a deadline
+  short_description: Run a command in a sandbox, with a timeout
   description:
-    - Runs one command in the sandbox's container, and fails unless it exits with 0.
-    - At the deadline, or when the task is cancelled, the container is stopped, and the stop is verified.
-      That ends all that the command started. After any ordinary exit the container runs on, with its background processes.
-    - SIGINT, SIGTERM, SIGHUP, the task keyword C(timeout) and a lost controller all cancel the task.
-      If the module is killed, as when C(async) runs out, a watchdog stops the container.
+    - Runs one command in the sandbox's container. The task fails unless the command exits with code 0.
+    - If the command times out or the task is cancelled, the module stops the container and verifies the stop. This ends
+      every process that the command started. If the command exits by itself, the container and its background processes
+      keep running.
+    - SIGINT, SIGTERM, SIGHUP, the task keyword C(timeout) and losing the controller all cancel the task. If the module
+      is killed, for example when C(async) runs out, a watchdog process stops the container.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
@@ -19,33 +20,41 @@ DOCUMENTATION:
     - buildhost.sandbox._common.live
   options:
     timeout:
-      description: The command's deadline, counted from its start. Finding the sandbox gets as long again, and 5s at least.
+      description:
+        - The command's timeout, counted from when the command starts. Finding the sandbox beforehand has a separate
+          timeout of the same length, but at least 5s.
       type: raw
       default: 30m
     start:
-      description: Start the sandbox first if it is stopped, as a kept job is. It then stays running, until its lease ends.
+      description:
+        - Start the sandbox first if it is stopped, for example to debug a failed job that was kept. The sandbox then
+          keeps running until its lease (C(ttl)) expires.
       type: bool
       default: false
     on_timeout:
-      description: What follows a deadline or a cancellation.
+      description: What to do with the container after a timeout or a cancellation.
       type: str
       choices:
-        stop: Stop the container, and verify that.
-        restart: The same, then start it again, unless its lease is over. Volumes survive that, C(/tmp) does not.
+        stop: Stop the container, and verify that it has stopped.
+        restart:
+          Stop the container, verify the stop, and start it again unless its lease has expired. The restart keeps
+          volumes and empties C(/tmp).
       default: stop
   attributes:
     check_mode:
       support: partial
-      details: Looks for the sandbox, runs nothing, and reports a change with RV(rc) null. An absent sandbox is no error.
+      details:
+        Looks up the sandbox, runs nothing, and reports a change with a null RV(rc). A missing sandbox is not an error.
     diff_mode:
       support: none
     idempotent:
       support: none
   notes:
-    - Redirect the output of a background process. Docker waits two seconds for one that keeps it open.
-    - The message of a failed command shows the end of its output, with values from O(env) and O(stdin) masked.
-      Values under eight characters are not masked. In RV(stdout), RV(stderr) and the log, only O(secrets) are.
-    - No option's value reaches the host's log.
+    - Redirect the output of background processes. If a background process keeps stdout or stderr open, Docker waits two
+      seconds for it.
+    - If the command fails, C(msg) shows the end of its output, with values from O(env) and O(stdin) masked if they have
+      eight characters or more. In RV(stdout), RV(stderr) and the log, only O(secrets) are masked.
+    - Option values are never written to the build host's system log.
   seealso:
     - module: buildhost.sandbox.sandbox_destroy
 
@@ -70,40 +79,40 @@ EXAMPLES: |
 RETURN:
   rc:
     description:
-      - The exit code, V(124) after the deadline, V(130) after a cancellation, or null if there is none to tell.
+      - The command's exit code, V(124) after a timeout, V(130) after a cancellation, or null if no exit code is known.
       - ansible-core 2.22 drops a null C(rc) from a task's result, so test it as C(result.rc | default(none)).
     returned: always
     type: int
   stdout:
-    description: The command's output. Bytes that are not UTF-8 become U+FFFD.
+    description: The command's standard output. Bytes that are not valid UTF-8 become U+FFFD.
     returned: always
     type: str
   stderr:
-    description: The command's error output, likewise.
+    description: The command's standard error. Bytes that are not valid UTF-8 become U+FFFD.
     returned: always
     type: str
   stdout_bytes:
-    description: How much the command wrote to its output, whatever was kept.
+    description: The number of bytes that the command wrote to standard output, including any that were cut.
     returned: always
     type: int
   stderr_bytes:
-    description: How much it wrote to its error output.
+    description: The number of bytes that the command wrote to standard error, including any that were cut.
     returned: always
     type: int
   truncated:
-    description: Whether O(max_output) cut either stream.
+    description: Whether RV(stdout) or RV(stderr) was cut to fit O(max_output).
     returned: always
     type: bool
   timed_out:
-    description: Whether the deadline ended the command. A command that exits with 124 by itself has not timed out.
+    description: Whether the command timed out. False if the command exited with code 124 by itself.
     returned: always
     type: bool
   stopped:
-    description: Whether the task stopped the container and saw it stopped.
+    description: Whether the task stopped the container and verified the stop.
     returned: always
     type: bool
   restarted:
-    description: Whether O(on_timeout=restart) then started it again.
+    description: Whether the task started the container again because of O(on_timeout=restart).
     returned: always
     type: bool
   duration:
@@ -112,39 +121,42 @@ RETURN:
     type: float
   usage:
     description:
-      - C(cpu_seconds) is the processor time that the whole sandbox used while the command ran.
-      - C(peak_memory) is the most bytes that the sandbox has held since its start. It counts C(/tmp), and also cached
-        files, which the kernel would drop at the limit. So a C(memory) of that size is enough, and less may be.
-      - Each is null where the kernel does not tell. That includes C(peak_memory) on cgroup v2 before Linux 5.19, and
-        both after a timeout if the engine is on another machine than the module.
+      - C(cpu_seconds) is the CPU time that the whole sandbox used while the command ran.
+      - C(peak_memory) is the sandbox's highest memory use since it started, in bytes. It includes files in C(/tmp), and
+        the page cache, which the kernel would drop at the memory limit. A C(memory) limit of this size is therefore
+        enough, and a lower limit may also work.
+      - A value is null if the kernel does not report it. For example, C(peak_memory) is null on cgroup v2 before Linux
+        5.19. Both values are null after a timeout if the engine and the module run on different machines.
     returned: always
     type: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
-    description: Whether something on the host changed, also when the task failed half-way.
+    description: Whether the task changed anything on the host, even if it then failed.
     returned: always
     type: bool
   cancelled:
-    description: Whether a signal, or the controller's leaving, ended the task.
+    description: Whether the task was cancelled by a signal or by losing the controller.
     returned: always
     type: bool
   failures:
     description:
       - The first 25 engine operations that failed, as C(op), C(ref), C(code), C(message) and C(timed_out).
-      - C(code) is the engine's HTTP status, V(124) for a deadline, or V(0) where no reply came.
+      - C(code) is the engine's HTTP status, V(124) for a timeout, or V(0) if the engine did not reply.
     returned: always
     type: list
     elements: dict
   failure_count:
-    description: The exact number of failures, also past 25. One fault counts once.
+    description: The total number of failed engine operations, even above 25. Each fault is counted once.
     returned: always
     type: int
   remaining:
-    description: Every object that should be gone or stopped and is not known to be, as C(kind), C(id) and C(name).
+    description:
+      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
+        removed or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   verified:
-    description: Whether the closing look at the engine succeeded.
+    description: Whether the task could read the engine's state at the end, to check the result.
     returned: always
     type: bool

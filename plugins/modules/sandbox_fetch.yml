@@ -5,14 +5,16 @@ DOCUMENTATION:
   module: sandbox_fetch
   version_added: 0.1.0
   author: The buildhost.sandbox maintainers
-  short_description: Fetch a file or a tree from a sandbox
+  short_description: Fetch a file or directory from a sandbox
   description:
-    - Streams O(src) out of the sandbox, which may be stopped. It replaces files of the same name and removes nothing else.
-    - Nothing is written outside O(dest). Links that lead out of it, devices, FIFOs and setuid or setgid bits are left
-      out, and listed in RV(refused) with a warning.
-    - Files belong to the user who runs the module, or Ansible on the controller, who can always read them, and nobody else can write to them.
-      They keep the rest of their modes, and their modification times to the second.
-    - A fetch that fails leaves O(dest) as it was. Until it ends, the disk has to hold both the old and the new files.
+    - Streams O(src) out of a running or stopped sandbox. The fetch overwrites files of the same name and removes
+      nothing else.
+    - Nothing is written outside O(dest). The module leaves out links that point outside O(dest), devices, FIFOs, and
+      setuid and setgid bits. It lists them in RV(refused) and warns.
+    - Fetched files belong to the user who runs the module or, with O(files_on=controller), the user who runs Ansible.
+      That user can always read the files, and nobody else can write to them. Files keep their other mode bits, and
+      their modification times to the second.
+    - A failed fetch leaves O(dest) unchanged. During the fetch, the disk needs room for both the old and the new files.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
@@ -21,19 +23,21 @@ DOCUMENTATION:
   options:
     src:
       description:
-        - A file or directory in the sandbox, at most 128 directories deep. A relative path is under C(/work/repo).
+        - The file or directory in the sandbox, at most 128 directories deep. A relative path starts at C(/work/repo).
         - With a trailing slash, a directory's contents are fetched instead of the directory.
-        - If it is a link, it must lead to somewhere in the workspace. A path on a tmpfs, such as C(/tmp), is refused.
+        - If O(src) is a symbolic link, it must point into the workspace. A path on a tmpfs, such as C(/tmp), is
+          refused.
       type: str
       required: true
     dest:
       description:
-        - Where it goes, on the machine that O(files_on) names. Missing directories are made.
-        - A file goes into O(dest) if that is a directory or ends in a slash, and otherwise takes its name.
+        - The destination, on the machine that O(files_on) names. Missing directories are created.
+        - If O(dest) is a directory or ends in a slash, a file is fetched into it. Otherwise O(dest) is the file's new
+          path.
       type: path
       required: true
     timeout:
-      description: The wall-clock limit of the fetch.
+      description: The wall-clock timeout for the fetch.
       type: raw
       default: 10m
   attributes:
@@ -58,47 +62,49 @@ EXAMPLES: |
 RETURN:
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   files:
-    description: How many files and links were fetched, also those that the host already had.
+    description: The number of files and links fetched, including those that the destination already had.
     returned: always
     type: int
   bytes:
-    description: How much they hold.
+    description: The total size of the fetched files, in bytes.
     returned: always
     type: int
   refused:
-    description: The first 1000 things that the fetch left out, as C(path) and C(reason).
+    description: The first 1000 entries that the fetch left out, as C(path) and C(reason).
     returned: always
     type: list
     elements: dict
   refused_count:
-    description: How many there are in all.
+    description: The total number of entries that the fetch left out.
     returned: always
     type: int
   changed:
-    description: Whether something on the host changed, also when the task failed half-way.
+    description: Whether the task changed anything on the host, even if it then failed.
     returned: always
     type: bool
   cancelled:
-    description: Whether a signal, or the controller's leaving, ended the task.
+    description: Whether the task was cancelled by a signal or by losing the controller.
     returned: always
     type: bool
   failures:
     description:
       - The first 25 engine operations that failed, as C(op), C(ref), C(code), C(message) and C(timed_out).
-      - C(code) is the engine's HTTP status, V(124) for a deadline, or V(0) where no reply came.
+      - C(code) is the engine's HTTP status, V(124) for a timeout, or V(0) if the engine did not reply.
     returned: always
     type: list
     elements: dict
   failure_count:
-    description: The exact number of failures, also past 25. One fault counts once.
+    description: The total number of failed engine operations, even above 25. Each fault is counted once.
     returned: always
     type: int
   remaining:
-    description: Every object that should be gone or stopped and is not known to be, as C(kind), C(id) and C(name).
+    description:
+      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
+        removed or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   verified:
-    description: Whether the closing look at the engine succeeded.
+    description: Whether the task could read the engine's state at the end, to check the result.
     returned: always
     type: bool

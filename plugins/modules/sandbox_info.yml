@@ -7,8 +7,9 @@ DOCUMENTATION:
   author: The buildhost.sandbox maintainers
   short_description: List sandboxes and caches
   description:
-    - Lists sandboxes, also those made by hand or half removed. An object with no id label is a sandbox by itself.
-    - A failed listing or inspect fails the task. It never reads as if there were no sandboxes.
+    - Lists sandboxes, including those that were created by hand or are partly removed. A container, volume or network
+      that has C(PREFIX=1) but no id label is listed as a separate sandbox.
+    - If a list or inspect call to the engine fails, the task fails. It never returns an empty list instead.
   extends_documentation_fragment:
     - buildhost.sandbox._common
   options:
@@ -19,7 +20,7 @@ DOCUMENTATION:
       description: List only the sandboxes that have all of these labels.
       type: dict
     timeout:
-      description: The wall-clock limit of the whole task.
+      description: The wall-clock timeout for the whole task.
       type: raw
       default: 10m
   attributes:
@@ -27,7 +28,7 @@ DOCUMENTATION:
       support: full
     diff_mode:
       support: N/A
-      details: It changes nothing.
+      details: The module changes nothing.
     idempotent:
       support: full
 
@@ -42,13 +43,13 @@ EXAMPLES: |
 
 RETURN:
   sandboxes:
-    description: The sandboxes, by name. Null if the task failed.
+    description: The sandboxes, sorted by name. Null if the task failed.
     returned: always
     type: list
     elements: dict
     contains:
       name:
-        description: The id label, or null if there is none.
+        description: The sandbox's name, from its id label. Null if it has no id label.
         type: str
       state:
         description: V(running), V(paused), V(stopped) or V(no-container).
@@ -57,69 +58,73 @@ RETURN:
         description: The container's image, or null.
         type: str
       created:
-        description: When its newest object was made, in UTC.
+        description: When the sandbox's newest container, volume or network was created, in UTC.
         type: str
         sample: "2027-01-31T12:00:00Z"
       expires:
-        description: The end of its lease, in UTC, or null if it has no readable one.
+        description: When the sandbox's lease (C(ttl)) expires, in UTC. Null if the lease is missing or unreadable.
         type: str
       expired:
-        description: Whether the lease is over.
+        description: Whether the lease has expired.
         type: bool
       labels:
-        description: The labels that it was given, without those under O(label_prefix).
+        description: The sandbox's labels, except those under O(label_prefix).
         type: dict
       allow:
-        description: Its allow-list. Empty if it has none, or once that is cut.
+        description: The sandbox's allow-list. Empty if the sandbox never had an allow-list, or if it was removed.
         type: list
         elements: str
       services:
-        description: Its services, as C(name) and C(state).
+        description: The sandbox's services, as C(name) and C(state).
         type: list
         elements: dict
       containers:
-        description: Its containers, as C(kind), C(id) and C(name).
+        description: The sandbox's containers, as C(kind), C(id) and C(name).
         type: list
         elements: dict
       volumes:
-        description: Its volumes, anonymous ones included.
+        description: The sandbox's volumes, including anonymous volumes.
         type: list
         elements: dict
       networks:
-        description: Its networks. One that was cut stays until the sandbox is removed.
+        description: The sandbox's networks. A disconnected network stays until the sandbox is removed.
         type: list
         elements: dict
   caches:
-    description: Every cache that a job could restore, as C(key), C(saved) (in UTC) and C(volumes). Null if the task failed.
+    description:
+      - Every cache that a job could restore, as C(key), C(saved) (a time in UTC) and C(volumes). Null if the task
+        failed.
     returned: always
     type: list
     elements: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   changed:
-    description: Whether something on the host changed, also when the task failed half-way.
+    description: Whether the task changed anything on the host, even if it then failed.
     returned: always
     type: bool
   cancelled:
-    description: Whether a signal, or the controller's leaving, ended the task.
+    description: Whether the task was cancelled by a signal or by losing the controller.
     returned: always
     type: bool
   failures:
     description:
       - The first 25 engine operations that failed, as C(op), C(ref), C(code), C(message) and C(timed_out).
-      - C(code) is the engine's HTTP status, V(124) for a deadline, or V(0) where no reply came.
+      - C(code) is the engine's HTTP status, V(124) for a timeout, or V(0) if the engine did not reply.
     returned: always
     type: list
     elements: dict
   failure_count:
-    description: The exact number of failures, also past 25. One fault counts once.
+    description: The total number of failed engine operations, even above 25. Each fault is counted once.
     returned: always
     type: int
   remaining:
-    description: Every object that should be gone or stopped and is not known to be, as C(kind), C(id) and C(name).
+    description:
+      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
+        removed or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   verified:
-    description: Whether the closing look at the engine succeeded.
+    description: Whether the task could read the engine's state at the end, to check the result.
     returned: always
     type: bool

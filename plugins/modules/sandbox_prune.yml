@@ -8,34 +8,40 @@ DOCUMENTATION:
   short_description: Remove many sandboxes, and verify that they are gone
   description:
     - With no selector, removes every container, volume and network that has the label C(PREFIX=1).
-    - The selectors O(older_than), O(expired) and O(labels) combine with AND, and pick whole sandboxes.
-      One that is given but empty or null is refused. If a listing that a selector needs fails, nothing is removed.
-    - Fails if anything that it targeted is left, or if a listing failed. A sandbox born meanwhile is not a leftover.
+    - O(older_than), O(expired) and O(labels) are selectors. A sandbox is removed, as a whole, only if it matches every
+      selector given. An empty or null selector is refused. If a listing that a selector needs fails, nothing is
+      removed.
+    - The task fails if anything that it selected is left, or if a listing failed. A sandbox created during the prune
+      does not count as left over.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.teardown
   options:
     older_than:
-      description: Only sandboxes whose newest object is older than this duration.
+      description: Remove only sandboxes whose newest container, volume or network is older than this duration.
       type: raw
     expired:
       description:
-        - Only sandboxes whose lease is over. One with no readable lease is spared. V(false) is no selector at all.
-        - The lease is the latest among a sandbox's containers. Other objects count only if it has no container.
+        - Remove only sandboxes whose lease (C(ttl)) has expired. Prune skips a sandbox whose lease it cannot read.
+          V(false) is the same as omitting this option.
+        - Prune uses the latest expiry time among a sandbox's containers. It reads the expiry time of volumes and
+          networks only if the sandbox has no container.
       type: bool
       default: false
     volume_grace:
-      description: How long past its lease O(expired) spares a sandbox that is only volumes. May be V(0).
+      description:
+        - With O(expired), how long to keep a sandbox after its lease expires if only its volumes are left. May be V(0).
       type: raw
       default: 7d
     labels:
-      description: Only sandboxes that have all of these labels too. Integers and booleans are read as text.
+      description: Remove only sandboxes that have all of these labels. Integers and booleans are compared as strings.
       type: dict
     caches:
       description:
-        - Remove caches and derived images instead of sandboxes. The only selector is then O(older_than), which counts
-          from the save.
-        - A cache that a job is copying just then is left, and listed in RV(kept). An image that is in use is left too.
+        - Remove caches and derived images instead of sandboxes. The only selector allowed is then O(older_than), which
+          counts from when a cache was saved.
+        - Prune skips a cache that a job is currently copying, and lists it in RV(kept). It also skips images that are
+          in use.
       type: bool
       default: false
   seealso:
@@ -68,40 +74,42 @@ RETURN:
     elements: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   removed:
-    description: The objects that are now gone, as C(kind), C(id) and C(name).
+    description: The containers, volumes and networks that are now gone, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   kept:
-    description: The volumes that O(keep_volume) left, as C(kind), C(id) and C(name).
+    description: The volumes kept because of O(keep_volume), as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   changed:
-    description: Whether something on the host changed, also when the task failed half-way.
+    description: Whether the task changed anything on the host, even if it then failed.
     returned: always
     type: bool
   cancelled:
-    description: Whether a signal, or the controller's leaving, ended the task.
+    description: Whether the task was cancelled by a signal or by losing the controller.
     returned: always
     type: bool
   failures:
     description:
       - The first 25 engine operations that failed, as C(op), C(ref), C(code), C(message) and C(timed_out).
-      - C(code) is the engine's HTTP status, V(124) for a deadline, or V(0) where no reply came.
+      - C(code) is the engine's HTTP status, V(124) for a timeout, or V(0) if the engine did not reply.
     returned: always
     type: list
     elements: dict
   failure_count:
-    description: The exact number of failures, also past 25. One fault counts once.
+    description: The total number of failed engine operations, even above 25. Each fault is counted once.
     returned: always
     type: int
   remaining:
-    description: Every object that should be gone or stopped and is not known to be, as C(kind), C(id) and C(name).
+    description:
+      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
+        removed or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   verified:
-    description: Whether the closing look at the engine succeeded.
+    description: Whether the task could read the engine's state at the end, to check the result.
     returned: always
     type: bool

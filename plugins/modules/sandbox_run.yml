@@ -5,13 +5,16 @@ DOCUMENTATION:
   module: sandbox_run
   version_added: 0.1.0
   author: The buildhost.sandbox maintainers
-  short_description: Run a whole contained job in one task
+  short_description: Run a whole job in a sandbox, in one task
   description:
-    - Makes a sandbox, restores its O(cache), copies O(src) in, runs the O(steps), fetches the O(artifacts), saves the
-      cache, and removes the sandbox, verified.
-    - After a step has failed, only clean-up steps run. Artifacts are fetched then too, but not after a cancellation.
-    - The teardown follows every ending, also those that skip Ansible's C(always). A watchdog does it if the module is killed.
-    - A failed teardown fails a green job, and never hides a red one.
+    - Creates a sandbox, restores the O(cache), copies O(src) in, runs the O(steps), fetches the O(artifacts) and saves
+      the cache. The module then removes the sandbox and verifies the removal.
+    - After a step fails, only steps whose C(when) is V(on_failure) or V(always) run. Artifacts are fetched from a
+      failed job too, but not from a cancelled job.
+    - The teardown runs however the job ends, even when Ansible would skip an C(always) block. If the module is killed,
+      a watchdog process removes the sandbox.
+    - If the teardown fails, the task fails even if the job succeeded. If the job failed too, both failures are
+      reported.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.create
@@ -22,81 +25,97 @@ DOCUMENTATION:
     - buildhost.sandbox._common.live
   options:
     name:
-      description: The sandbox's name. The default is a fresh one. That of an existing sandbox is refused.
+      description: The sandbox's name. By default a new name is generated. The name of an existing sandbox is refused.
       type: raw
     ttl:
-      description: The lease. The default is O(timeout), plus 20m, plus ten times O(api_timeout).
+      description:
+        - The sandbox's time to live, also called its lease. When the lease expires, the sandbox stops itself. The
+          default is O(timeout), plus 20m, plus ten times O(api_timeout).
       type: raw
     src:
-      description: A directory whose contents become C(/work/repo). O(files_on) says where it is.
+      description: A directory whose contents are copied to C(/work/repo), on the machine that O(files_on) names.
       type: path
     artifacts:
       description:
-        - Up to 200 paths or patterns under C(/work/repo), to fetch to the same paths under O(dest).
-          They are treated as M(buildhost.sandbox.sandbox_fetch) treats them, after the sandbox has been stopped.
-        - In a pattern, C(*) and C(?) match within a name, also a leading dot, and C(**) stands for any number of
-          directories. It does not look behind links. A path that exists as typed is taken as typed. No match counts as
-          missing. The directory before the first wildcard is read whole, so name it as closely as you can.
-        - Each is a path, or a mapping with C(path) and C(optional). A missing one that is not optional fails a green job,
-          and is a warning on a red one.
+        - Up to 200 paths or glob patterns under C(/work/repo), to fetch to the same relative paths under O(dest). The
+          module stops the sandbox first, and then follows the rules of M(buildhost.sandbox.sandbox_fetch).
+        - In a pattern, C(*) and C(?) match within a file name, including a leading dot, and C(**) matches any number of
+          directories. Wildcards do not follow symbolic links. If a path exists exactly as written, it is not treated as
+          a pattern. A pattern that matches nothing counts as a missing artifact.
+        - The whole directory before the first wildcard is read, so make that part of the pattern as specific as you
+          can.
+        - Each entry is a path, or a mapping with C(path) and C(optional). A missing artifact fails the job unless it is
+          optional. If the job has already failed, a missing artifact is only a warning.
       type: list
       elements: raw
       default: []
     dest:
-      description: The directory for O(artifacts). It is made if it is missing.
+      description: The directory that O(artifacts) are fetched to. It is created if it does not exist.
       type: path
     log_path:
       description:
-        - The C(log_path) of every step that has none of its own. A step begins there with its name, and ends with its
-          exit code and its time.
-        - With O(files_on=controller) it is on the controller, and its directory is made. A step's own stays on the host.
+        - The log file for every step that does not set its own C(log_path). Each step's output is preceded by the
+          step's name, and followed by its exit code and duration.
+        - With O(files_on=controller), this file is on the controller, and its directory is created. A C(log_path) set
+          on a step is always on the build host.
       type: path
     secrets:
-      description: The C(secrets) of every step. Every secret of a job is masked in the output of all its steps.
+      description:
+        - Secret environment variables for every step. Every secret in the job is masked in the output of all steps.
       type: dict
     max_output:
-      description: The C(max_output) of every step that has none of its own.
+      description: The C(max_output) for every step that does not set its own.
       type: raw
       default: 1MiB
     cache:
       description:
-        - Up to 20 caches, kept in volumes on the engine. The job gets a private copy of each, before O(src) is copied in.
-        - Without C(save), nothing that the job does reaches another job. A save is atomic, and replaces the last one.
-        - A cache that cannot be restored or saved is a warning. The image needs C(cp), C(du), C(mv), C(mkdir), C(chmod)
-          and C(rm) in C(/bin) or C(/usr/bin).
+        - Up to 20 caches, stored in volumes on the engine. The job gets a private copy of each cache before O(src) is
+          copied in.
+        - Without C(save), the job's changes to a cache never reach another job. Saving is atomic, and replaces what was
+          saved under the same key before.
+        - If a cache cannot be restored or saved, the module warns and continues. The image needs C(cp), C(du), C(mv),
+          C(mkdir), C(chmod) and C(rm) in C(/bin) or C(/usr/bin).
       type: list
       elements: dict
       default: []
       suboptions:
         key:
-          description: Required. Any text of up to 512 bytes. Every job on the engine with this O(label_prefix) can read it.
+          description:
+            - Required. The cache key, a string of up to 512 bytes. Every job with the same engine and O(label_prefix)
+              can read the cache.
           type: raw
         paths:
-          description: Required. Up to 20 directories, below C(/work/repo) or C(~).
+          description: Required. Up to 20 directories to cache, below C(/work/repo) or C(~).
           type: list
           elements: str
         fallback_keys:
-          description: Up to 20 whole keys, which are tried in order if C(key) has nothing.
+          description:
+            - Up to 20 keys to try, in order, if nothing is saved under C(key). A key must match exactly, not as a
+              prefix.
           type: list
           elements: raw
           default: []
         save:
-          description: Store the paths under C(key) after a green job. Set it for trusted code only.
+          description: Save the paths under C(key) if the job succeeds. Enable this only for trusted code.
           type: bool
           default: false
         max_size:
-          description: A cache that takes more room on disk is not saved, with a warning.
+          description: If the cache takes more disk space than this, the module warns and does not save it.
           type: raw
           default: 10GiB
     keep:
-      description: Whether to leave the sandbox.
+      description: Whether to keep the sandbox after the job.
       type: str
       choices:
-        never: Always remove it.
-        on_failure: If the job fails, stop the sandbox and keep it for debugging. A cancelled job's is still removed.
+        never: Always remove the sandbox.
+        on_failure:
+          If the job fails, stop the sandbox and keep it for debugging. If the job is cancelled, the sandbox is still
+          removed.
       default: never
     timeout:
-      description: From the create to the end of the last step. After it, the fetch and the saves get 10m, and so does the teardown.
+      description:
+        - The job's timeout, from creating the sandbox to the end of the last step. After that, fetching artifacts and
+          saving caches get 10m together, and the teardown gets another 10m.
       type: raw
       default: 1h
   attributes:
@@ -108,10 +127,10 @@ DOCUMENTATION:
     idempotent:
       support: none
   notes:
-    - The message of a failed step shows the end of its output, with values from C(env) and C(stdin) masked.
-      Values under eight characters are not masked. In RV(steps) and the log, only C(secrets) are.
+    - If a step fails, C(msg) shows the end of its output, with values from C(env) and C(stdin) masked if they have
+      eight characters or more. In RV(steps) and the log, only C(secrets) are masked.
     - A background process must redirect its output, as in C(server >server.log 2>&1 &). The engine closes a step's
-      streams when the step ends, and a process that then writes to them dies.
+      stdout and stderr when the step ends, and a process that writes to them afterwards dies.
 
 EXAMPLES: |
   - name: Build a project, and get its results
@@ -135,88 +154,99 @@ RETURN:
     type: str
   rc:
     description:
-      - The exit code of the step that failed the job, V(0) if none did, V(124) after a deadline, V(130) after a cancellation, or null.
+      - The exit code of the step that failed the job, or V(0) if no step did. V(124) after a timeout, V(130) after a
+        cancellation, or null if no exit code is known.
       - ansible-core 2.22 drops a null C(rc) from a task's result, so test it as C(result.rc | default(none)).
     returned: always
     type: int
   timed_out:
-    description: Whether a step's deadline, or the job's, ended the job.
+    description: Whether the job ended because a step or the job itself timed out.
     returned: always
     type: bool
   steps:
-    description: Each step that was begun, with its C(name) and all that M(buildhost.sandbox.sandbox_exec) returns.
+    description:
+      - Each step that was started, with its C(name) and all return values of M(buildhost.sandbox.sandbox_exec).
     returned: always
     type: list
     elements: dict
   cache:
-    description: For each entry of O(cache), its C(key), the key that it was C(restored_from) or null, and whether it was C(saved).
+    description:
+      - For each entry of O(cache), its C(key), C(restored_from) (the key that was restored, or null) and C(saved)
+        (whether the cache was saved).
     returned: always
     type: list
     elements: dict
   egress:
     description:
-      - Each destination that the job asked for through O(allow), as C(host), C(port), C(allowed) and C(count).
-      - At most 200, the refused ones first. A tunnel, as for HTTPS, counts once. The names come from the build.
+      - Each destination that the job requested through the O(allow) proxy, as C(host), C(port), C(allowed) and
+        C(count).
+      - At most 200 destinations are listed, refused destinations first. A tunnel, such as an HTTPS connection, counts
+        as one request. The host names come from the code in the sandbox, so do not trust them.
     returned: always
     type: list
     elements: dict
   dead_services:
-    description: The names of the services that ended by themselves during the job. On a green job that is a warning.
+    description:
+      - The names of the services that exited by themselves during the job. If the job succeeded, they only cause a
+        warning.
     returned: always
     type: list
     elements: str
   usage:
-    description: The sum of the steps' C(cpu_seconds), and the highest of their C(peak_memory). Services are not counted.
+    description:
+      - The sum of the steps' C(cpu_seconds), and the highest C(peak_memory) of any step. Services are not counted.
     returned: always
     type: dict
   kept:
-    description: What O(keep=on_failure) left, as C(kind), C(id) and C(name).
+    description: The containers, volumes and networks kept because of O(keep=on_failure), as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
   files:
-    description: How many files and links were fetched, also those that the host already had.
+    description: The number of files and links fetched, including those that the destination already had.
     returned: always
     type: int
   bytes:
-    description: How much they hold.
+    description: The total size of the fetched files, in bytes.
     returned: always
     type: int
   refused:
-    description: The first 1000 things that the fetch left out, as C(path) and C(reason).
+    description: The first 1000 entries that the fetch left out, as C(path) and C(reason).
     returned: always
     type: list
     elements: dict
   refused_count:
-    description: How many there are in all.
+    description: The total number of entries that the fetch left out.
     returned: always
     type: int
   changed:
-    description: Whether something on the host changed, also when the task failed half-way.
+    description: Whether the task changed anything on the host, even if it then failed.
     returned: always
     type: bool
   cancelled:
-    description: Whether a signal, or the controller's leaving, ended the task.
+    description: Whether the task was cancelled by a signal or by losing the controller.
     returned: always
     type: bool
   failures:
     description:
       - The first 25 engine operations that failed, as C(op), C(ref), C(code), C(message) and C(timed_out).
-      - C(code) is the engine's HTTP status, V(124) for a deadline, or V(0) where no reply came.
+      - C(code) is the engine's HTTP status, V(124) for a timeout, or V(0) if the engine did not reply.
     returned: always
     type: list
     elements: dict
   failure_count:
-    description: The exact number of failures, also past 25. One fault counts once.
+    description: The total number of failed engine operations, even above 25. Each fault is counted once.
     returned: always
     type: int
   remaining:
-    description: Every object that should be gone or stopped and is not known to be, as C(kind), C(id) and C(name).
+    description:
+      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
+        removed or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict
   verified:
-    description: Whether the closing look at the engine succeeded.
+    description: Whether the task could read the engine's state at the end, to check the result.
     returned: always
     type: bool
