@@ -3,12 +3,14 @@ argument_specs:
   main:
     short_description: Run a job on a source directory from the controller, and bring the results back
     description:
-      - Sends a directory to each build host, runs M(buildhost.sandbox.sandbox_run) on it, and brings the artifacts and
-        the log back to a folder per host, after a failure too.
-      - A variable with no default is passed to the module's option of the same name, if it is set.
+      - Sends a directory to each build host and runs M(buildhost.sandbox.sandbox_run) on it. The artifacts and the log
+        are fetched to one directory per host on the controller, even if the job fails.
+      - If you set a variable that has no default here, the role passes it to the C(sandbox_run) option of the same
+        name.
     options:
       sandbox_build_src:
-        description: The directory on the controller. A relative path starts where Ansible was started.
+        description:
+          - The source directory on the controller. A relative path starts in the directory where you run Ansible.
         type: str
         required: true
       sandbox_build_image:
@@ -16,66 +18,72 @@ argument_specs:
         type: str
         required: true
       sandbox_build_steps:
-        description: The steps, as the module takes them.
+        description: The steps to run, as in the C(steps) option of C(sandbox_run).
         type: list
         elements: raw
         required: true
       sandbox_build_exclude:
-        description: Glob patterns, as the module takes them. What they match does not leave the controller.
+        description:
+          - Glob patterns, as in the C(exclude) option of C(sandbox_run). Matching files never leave the controller.
         type: list
         elements: str
         default: []
       sandbox_build_artifacts:
-        description: The paths to bring back, as the module takes them.
+        description: The paths to fetch, as in the C(artifacts) option of C(sandbox_run).
         type: list
         elements: raw
         default: []
       sandbox_build_dest:
-        description: The directory on the controller in which C(HOST/artifacts) and C(HOST/job.log) are replaced.
+        description:
+          - The results directory on the controller. Each job replaces C(HOST/artifacts) and C(HOST/job.log) in it.
         type: str
         default: sandbox-results
       sandbox_build_staging_dir:
-        description: A directory on the build host for the part of the log that is still on its way. That file has no name.
+        description:
+          - A directory on the build host that buffers log output until the controller has received it. The buffer is an
+            unnamed temporary file.
         type: str
         default: /var/tmp
       sandbox_build_name:
-        description: The job's name, for a matrix. Its results then go to C(HOST/NAME/artifacts) and C(HOST/NAME/job.log).
+        description:
+          - A name for the job, to keep the results of a build matrix apart. The results then go to
+            C(HOST/NAME/artifacts) and C(HOST/NAME/job.log).
         type: raw
       sandbox_build_live:
-        description: Show the output as it comes.
+        description: Stream the output to the controller while the job runs.
         type: bool
       sandbox_build_env:
-        description: Variables for every step.
+        description: Environment variables for every step.
         type: dict
       sandbox_build_secrets:
-        description: Variables for every step, whose values are masked in the result and the log.
+        description: Secret environment variables for every step. Their values are masked in the result and the log.
         type: raw
       sandbox_build_cache:
-        description: The caches, as the module takes them.
+        description: The caches, as in the C(cache) option of C(sandbox_run).
         type: list
         elements: raw
       sandbox_build_writable:
-        description: Further directories to make writable.
+        description: Additional directories to make writable.
         type: list
         elements: str
       sandbox_build_max_output:
         description: How much of each step's output to return.
         type: raw
       sandbox_build_timeout:
-        description: The job's deadline.
+        description: The job's timeout.
         type: raw
       sandbox_build_network:
-        description: V(none) or V(bridge).
+        description: The sandbox's network access, V(none) or V(bridge).
         type: str
       sandbox_build_allow:
         description: The destinations that the job may reach.
         type: list
         elements: str
       sandbox_build_proxy_image:
-        description: The image with the allow-list's proxy.
+        description: The image of the proxy that enforces the allow-list.
         type: str
       sandbox_build_services:
-        description: The services, as the module takes them.
+        description: The service containers, as in the C(services) option of C(sandbox_run).
         type: list
         elements: raw
       sandbox_build_memory:
@@ -91,10 +99,10 @@ argument_specs:
         description: The limit on what is written to the workspace.
         type: raw
       sandbox_build_user:
-        description: Who the steps run as.
+        description: The user that the steps run as.
         type: str
       sandbox_build_labels:
-        description: More labels for the sandbox.
+        description: Additional labels for the sandbox.
         type: dict
       sandbox_build_runtime:
         description: The container runtime.
@@ -103,16 +111,16 @@ argument_specs:
         description: When to pull the image.
         type: str
       sandbox_build_keep:
-        description: V(on_failure) leaves a failed job's sandbox, stopped.
+        description: With V(on_failure), a failed job's sandbox is stopped and kept for debugging.
         type: str
       sandbox_build_max_size:
-        description: The limit on the artifacts' size.
+        description: The maximum total size of the artifacts.
         type: raw
       sandbox_build_max_files:
-        description: The limit on the artifacts' number.
+        description: The maximum number of files, directories and links in the artifacts.
         type: int
       sandbox_build_api_timeout:
-        description: The deadline of one short engine call.
+        description: The timeout for each short engine API call.
         type: raw
       sandbox_build_label_prefix:
         description: The prefix of the sandbox's labels.

@@ -1,13 +1,15 @@
 ---
 argument_specs:
   main:
-    short_description: Make a machine a build host, and prove that its sandboxes hold
+    short_description: Set up a build host, and test that it enforces sandbox limits
     description:
-      - Installs the engine and the Python SDK from the packages of Debian or Ubuntu, which needs root.
-      - Then proves with a throwaway sandbox that the limits and the stop at a deadline work on this host.
+      - Installs Docker or Podman and the Docker SDK for Python from Debian or Ubuntu packages. Installing requires
+        root.
+      - Then runs a probe, a throwaway sandbox that tests whether this host enforces the limits and stops a command that
+        times out.
     options:
       sandbox_host_install:
-        description: Install the packages and start the engine. Set it to V(false) where they are there already.
+        description: Install the packages and start the engine. Set this to V(false) if the host already has them.
         type: bool
         default: true
       sandbox_host_engine:
@@ -16,38 +18,41 @@ argument_specs:
         choices: [docker, podman]
         default: docker
       sandbox_host_user:
-        description: Run the engine rootless, as this user, who is created if need be. If it is empty, root runs it.
+        description:
+          - Run the engine rootless as this user. The user is created if missing. If empty, the engine runs as root.
         type: str
         default: ""
       sandbox_host_data_size:
         description:
           - Put the engine's data on a new XFS image file of this size, such as V(100G), so that C(disk) works.
-          - At least 512M. It needs an engine that runs as root, and that has no data yet.
+          - The size must be at least 512M. The engine must run as root, and must have no data yet.
         type: raw
         default: ""
       sandbox_host_data_image:
-        description: Where to make that file.
+        description: The path of the XFS image file for O(sandbox_host_data_size).
         type: str
         default: /var/lib/sandbox-engine.img
       sandbox_host_packages:
         description:
-          - The names of the packages. With Podman, C(podman) takes the place of C(docker.io).
-          - What the other settings need is added, such as C(busybox-static) for the probe.
+          - The packages to install. With Podman, C(podman) replaces C(docker.io).
+          - The role adds any packages that other settings need, such as C(busybox-static) for the probe.
         type: list
         elements: str
         default: [docker.io, python3-docker]
       sandbox_host_proxy_image:
-        description: Build the image that C(allow) needs. By default it is tried along with O(sandbox_host_install), and may fail.
+        description:
+          - Build the proxy image that C(allow) needs. If this is not set, the role tries to build the image when
+            O(sandbox_host_install) is true, and continues if the build fails.
         type: bool
       sandbox_host_probe:
-        description: Run the proof.
+        description: Run the probe, which tests the host with a throwaway sandbox.
         type: bool
         default: true
       sandbox_host_probe_image:
         description:
-          - An image with C(sh), C(date), C(sleep), C(id), C(grep) and C(dd) for the proof. To try C(disk) it needs
-            C(stat), and to try C(allow) it needs C(wget) or C(curl).
-          - If it is empty, one is made from the host's static busybox, and removed afterwards.
+          - The image for the probe. It must have C(sh), C(date), C(sleep), C(id), C(grep) and C(dd). Testing C(disk)
+            also needs C(stat), and testing C(allow) needs C(wget) or C(curl).
+          - If empty, the role builds an image from the host's static busybox, and removes that image afterwards.
         type: str
         default: ""
       sandbox_host_label_prefix:
@@ -55,6 +60,8 @@ argument_specs:
         type: str
         default: buildhost.sandbox
       sandbox_host_docker_host:
-        description: The engine's address, as the host sees it. The default stands for the socket of the engine that is set up.
+        description:
+          - The engine's address, as the host sees it. With the default value, the role uses the socket of the engine
+            that it sets up.
         type: str
         default: unix:///var/run/docker.sock

@@ -3,16 +3,18 @@ argument_specs:
   main:
     short_description: Prune expired sandboxes from a systemd timer
     description:
-      - Installs a timer that runs the code of M(buildhost.sandbox.sandbox_prune) with no controller. It needs root.
-      - A leftover fails the service, and is named in the journal.
+      - Installs a systemd timer that runs the code of M(buildhost.sandbox.sandbox_prune) on the host, without a
+        controller. The role requires root.
+      - If the reaper cannot remove something, its systemd service fails and the journal names what is left.
     options:
       sandbox_reaper_state:
-        description: Whether the program and its units are installed.
+        description: Whether the reaper program and its systemd units are installed.
         type: str
         choices: [present, absent]
         default: present
       sandbox_reaper_name:
-        description: The name of the program and the units. For a second reaper on a host, use C(sandbox-reaper-SUFFIX).
+        description:
+          - The name of the program and its systemd units. For a second reaper on a host, use C(sandbox-reaper-SUFFIX).
         type: str
         default: sandbox-reaper
       sandbox_reaper_interval:
@@ -20,23 +22,24 @@ argument_specs:
         type: raw
         default: 5m
       sandbox_reaper_volume_grace:
-        description: How long past its lease a sandbox that is only volumes is spared.
+        description: How long to keep a sandbox after its lease (C(ttl)) expires if only its volumes are left.
         type: raw
         default: 7d
       sandbox_reaper_cache_age:
-        description: How long after its save a cache is removed.
+        description: Remove caches that were saved longer ago than this.
         type: raw
         default: 14d
       sandbox_reaper_timeout:
-        description: The deadline for the sandboxes of one run, and again for its caches.
+        description:
+          - The timeout for pruning sandboxes in each run. Pruning caches gets a separate timeout of the same length.
         type: raw
         default: 10m
       sandbox_reaper_api_timeout:
-        description: The deadline of one short engine call.
+        description: The timeout for each short engine API call.
         type: raw
         default: 60s
       sandbox_reaper_python:
-        description: The absolute path of a Python on the host that has the package C(docker).
+        description: The absolute path of a Python interpreter on the host that has the C(docker) package.
         type: str
         default: /usr/bin/python3
       sandbox_reaper_label_prefix:
@@ -48,14 +51,14 @@ argument_specs:
         type: str
         default: unix:///var/run/docker.sock
       sandbox_reaper_ca_path:
-        description: For TLS, the absolute path on the host of the authority that signed the engine's certificate.
+        description: For TLS, the absolute path on the host of the CA certificate that verifies the engine.
         type: str
         default: ""
       sandbox_reaper_client_cert:
-        description: For TLS, the absolute path on the host of the reaper's certificate.
+        description: For TLS, the absolute path on the host of the reaper's client certificate.
         type: str
         default: ""
       sandbox_reaper_client_key:
-        description: For TLS, the absolute path on the host of that certificate's key.
+        description: For TLS, the absolute path on the host of the client certificate's key.
         type: str
         default: ""
