@@ -52,7 +52,7 @@ def failure_message(outcome: Outcome[Any], other_host: str | None = None) -> str
     if outcome.remaining:
         lines += _leftovers(outcome, other_host)
     if not outcome.verified and (failures or not lines):
-        lines.append("The result is not verified: no closing look at the engine succeeded.")
+        lines.append("The result is not verified: the final check of the engine's state failed or did not run.")
     return "\n".join(lines)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 MOST_LINES = 1000
 _LAUNCHER = 'command -v bash >/dev/null && exec bash -c "$1"; exec /bin/sh -c "$1"'
-_NO_PIPEFAIL = 'echo "The script has a pipe, whose failure only bash or an sh with pipefail can tell." >&2; exit 2'
+_NO_PIPEFAIL = 'echo "The script has a pipe, which needs bash or an sh with pipefail to detect failures." >&2; exit 2'
 _CONDITION = re.compile(r"^\s*(?:(?:do|then|else)\s+)?(?:(?:if|elif|while|until|test|!|\[\[?)\s|\(\()|\|\|")
 _SEPARATOR = b"\x1e"
 

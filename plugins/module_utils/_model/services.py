@@ -67,7 +67,7 @@ def refuse_shared_ports(helpers: Sequence[ContainerSpec], images: Mapping[str, I
             if (other := owners.setdefault(port, helper.role or "")) != helper.role:
                 raise PreconditionFailed(
                     f"The {describe_helper(other)} and the {describe_helper(helper.role or '')} both use port {port}, "
-                    "and a sandbox has one range of ports. Move a service to another port, with its command or a "
+                    "and they share a network namespace. Move a service to another port, with its command or a "
                     "variable such as PGPORT, and give it a ready command."
                 )
 

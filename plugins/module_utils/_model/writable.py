@@ -38,7 +38,9 @@ def parse_writable(given: str, *, has_keeper: bool) -> str | None:
     if path in (*SCRATCH, "/dev/shm") or is_under(path, f"{WORKSPACE}/repo") or is_under(path, f"{WORKSPACE}/home"):
         return None
     if path == "/":
-        raise BadInput("writable cannot have '/': the root stays read-only, also for the lease keeper's sake.")
+        raise BadInput(
+            "writable cannot have '/': the root file system must stay read-only, partly to protect the lease keeper."
+        )
     if has_keeper and (
         any(is_under(path, each) or is_under(each, path) for each in _SEARCHED)
         or is_under("/usr/local/lib", path)

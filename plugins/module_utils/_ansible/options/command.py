@@ -101,7 +101,7 @@ def _argv(params: Params, script: Script | None, warn: Warn) -> list[str]:
         if script.has_foreign_shebang():
             warn("A script is run by a shell, whatever its #! line says. Use argv, with the text as stdin.")
         if script.overlooks_a_failure():
-            warn("A shell goes on with the script when a fails in 'a && b'. Give a and b a line each.")
+            warn("The script continues if 'a' fails in 'a && b'. Put the two commands on separate lines.")
     elif option == "argv":
         argv = [_word(number, each, warn) for number, each in enumerate(params[option], 1)]
     elif isinstance(params[option], list):

@@ -81,7 +81,7 @@ def _log(task: Task, link: Link) -> Log | None:
 def _artifact(given: object) -> Artifact:
     entry = given if isinstance(given, dict) else {"path": given}
     if not entry.keys() <= {"path", "optional"}:
-        raise BadInput("Each of artifacts is a path, or has the keys path and optional.")
+        raise BadInput("Each entry of artifacts must be a path, or a mapping with the keys path and optional.")
     path = absolute(require_nonempty("The path of an artifact", entry.get("path")))
     if not is_under(path, REPO):
         raise BadInput(f"The artifact {quoted(entry['path'])} is not under {REPO}.")

@@ -22,7 +22,7 @@ def string(what: str, value: object) -> str:
         return "true" if value else "false"
     if not isinstance(value, (str, int)):
         kind = "null" if value is None else "a float" if isinstance(value, float) else "a list or mapping"
-        raise BadInput(f"{what} is {kind}, which has no single spelling as text: quote it.")
+        raise BadInput(f"{what} is {kind}, which cannot be converted to a string unambiguously: quote it.")
     if "\0" in str(value):
         raise BadInput(f"{what} contains a NUL character.")
     return str(value)

@@ -59,7 +59,8 @@ def save(engine: Engine, keys: LabelKeys, main: Container, cache: CacheSpec) -> 
         if not copied:
             raise SandboxError("none of its paths is a directory")
         outcome.warnings += [
-            f"The cache {quoted(cache.key)} lacks {quoted('/work/' + path)}, which is no directory." for path in missing
+            f"The cache {quoted(cache.key)} leaves out {quoted('/work/' + path)}, which is not a directory."
+            for path in missing
         ]
         create_volume(SEAL)  # While the helper still holds the data, so that no prune can come between.
         outcome.value = any(each.id == scope.generation and each.is_whole for each in list_caches(engine, keys))
@@ -85,4 +86,4 @@ def _evict_older(engine: Engine, keys: LabelKeys, key: str) -> list[str]:
             return []
     except EngineError:
         pass
-    return [f"An older copy of the cache {quoted(key)} could not be removed. The next save or a prune will."]
+    return [f"An older copy of the cache {quoted(key)} could not be removed. The next save or prune will remove it."]

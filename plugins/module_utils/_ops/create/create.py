@@ -59,4 +59,9 @@ def _seen_running(engine: Engine, keys: LabelKeys, name: str, main: Container) -
         mains = [each.id for each in sandbox.containers if not keys.is_helper(each.labels)]
         if sandbox.state == "running" and mains == [main.id]:
             return sandbox
-    raise VerificationFailed("start-container", main.name, 204, "the closing look does not show it running, and alone")
+    raise VerificationFailed(
+        "start-container",
+        main.name,
+        204,
+        "the final check does not show it running as the only main container",
+    )

@@ -72,7 +72,8 @@ class Derivation:
         if code or output.strip():
             raise PreconditionFailed(
                 f"writable cannot have {', '.join(map(quoted, spec.writable))} on this image: the lease keeper "
-                f"could load code from there. It needs /bin/sh, date and sleep to work without: {one_line(output)}"
+                "could load code from there. /bin/sh, date and sleep must work without those directories: "
+                f"{one_line(output)}"
             )
 
     def _tmpfs(self, paths: list[str]) -> dict[str, str]:
@@ -104,7 +105,9 @@ class Derivation:
             self._outcome.warnings.append(f"The sandbox's user may have no name, as no image could be made: {refusal}")
             return
         if not self._adopt():
-            raise VerificationFailed("create-image", self._name, 201, "the engine said that it was made, but lacks it")
+            raise VerificationFailed(
+                "create-image", self._name, 201, "the engine said that it was made, but does not have it"
+            )
 
     def _default_user(self, container: Resource) -> str:
         """Of a service. An official image starts as root, and then changes to the owner of its data."""

@@ -61,7 +61,9 @@ def full_file_systems(engine: Engine, container: Container, quota: int | None) -
     found = {}
     for path, space in spaces.items():
         if space.is_full and mounts.get(path, "tmpfs") == "tmpfs":
-            found[path] = f"{path} is full ({format_size(space.size)}). Raise memory, of which {path} gets half."
+            found[path] = (
+                f"{path} is full ({format_size(space.size)}). Raise memory: {path} can hold half of that limit."
+            )
         elif space.is_full and quota and is_quota(space, quota):
             found[path] = f"{one_line(path)} has reached the disk limit ({format_size(quota)}). Raise disk."
         elif space.is_full:
@@ -88,13 +90,13 @@ def _cause(engine: Engine, keys: LabelKeys, container: Container, code: int, beg
     if code != KILLED:
         return ""
     if lease.has_expired(keys.expiry(container.labels)):
-        return "The sandbox's lease expired and cut it short."
+        return "The sandbox's lease expired while the command was running."
     with suppress(SandboxError):
         # The counters go with a container that the kernel has ended. The event can trail the exit by a moment.
         if engine.traits.has_oom_events and engine.ran_out_of_memory(container.resource, began, 0.2):
             return _out_of_memory(container)
         now = inspect_unless_gone(engine, container.resource)
-        return "" if now and now.alive else "The sandbox was stopped under it."
+        return "" if now and now.alive else "The sandbox was stopped while the command was running."
     return ""
 
 

@@ -85,7 +85,7 @@ class _StepsRun:
                 output = quote_output(ran.value.ends, self.sensitive, step.command.masked)
                 ran.problems = [" ".join([f"{heading}.", *ran.problems]), *output]
                 if cut_network and str(proxy.PORT) in "".join(output):
-                    ran.problems.append(f"Port {proxy.PORT} was the proxy's, which network: none has taken away.")
+                    ran.problems.append(f"Port {proxy.PORT} was the proxy's port. network: none has removed the proxy.")
                 result.culprit = result.culprit or ran.value
             outcome.include(ran)
             if ran.cancelled or ran.sandbox_removed or ran.remaining or ran.engine_silent or self.is_cut_in_doubt:

@@ -65,7 +65,7 @@ def fetch_from(
                 raise
             # An engine announces a file's size, and gives up when the file then proves shorter.
             culprit = posixpath.join(posixpath.dirname(source.path), archive.last)
-            raise changed_during_fetch(culprit, "the engine's archive ends early, there") from error
+            raise changed_during_fetch(culprit, "the engine's archive ends early, at this file") from error
         if not archive.last:
             raise BrokenArchive("it is empty")
         return archive.last
