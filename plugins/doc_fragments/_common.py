@@ -34,7 +34,7 @@ script:
       contains a pipe exits with code 2 before running anything. CRLF line endings are accepted.
     - Each list entry must be a complete command. If an entry fails, the script fails and C(msg) names the entry.
     - Inside a string or a single entry, the rules of C(set -e) apply, so the script continues when C(a) fails in C(a &&
-      b). The module warns about such a command, unless it comes last or is a condition.
+      b), or succeeds in C(! a). The module warns about such a command, unless it comes last or is a condition.
     - The module also warns if C(exit 0) or C(exec) ends a list before its last entry.
   type: raw
 secrets:

@@ -22,7 +22,7 @@ def operate(task: Task, link: Link) -> Outcome[JobResult]:
     outcome = run_job(task.engine, task.keys, read_job(task, link), task.check_mode)
     if link.files and link.files.spool and not task.check_mode:
         with outcome.catching():  # The reply comes when all of the log is there.
-            link.files.call("close_log", partial(task.engine.next_phase(CLOSING_SECONDS).check, "write-log", ""))
+            link.files.call("finish_log", partial(task.engine.next_phase(CLOSING_SECONDS).check, "write-log", ""))
     return outcome
 
 

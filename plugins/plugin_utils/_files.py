@@ -66,7 +66,7 @@ class ControllerFiles:
             raise BadInput(f"log_path {quoted(path)} cannot be written: it is a symbolic link.")
 
     def append_to_log(self, data: bytes) -> None:
-        """An error waits for `close_log`: the job runs on, and it is the task that fails."""
+        """An error waits for `finish_log`: the job runs on, and it is the task that fails."""
         if self._log_error:
             return
         try:
@@ -82,7 +82,7 @@ class ControllerFiles:
             path = self._written_path("log_path")
             self._log_error = SandboxError(f"The log {quoted(path)} is incomplete: {error.strerror}.")
 
-    def close_log(self) -> None:
+    def finish_log(self) -> None:
         self.drop_old_results()  # A job that ran no step must not leave them to pass for its own.
         if self._log_error:
             raise self._log_error

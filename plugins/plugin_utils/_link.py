@@ -142,7 +142,7 @@ class LinkClient:
             "receive": lambda: self._receive(files, Incoming(**arguments)),
             "first_match": lambda: files.destination.first_match(_below_dest(arguments["pattern"]), self._check),
             "check_log": files.check_log,
-            "close_log": files.close_log,
+            "finish_log": files.finish_log,
         }
         try:
             return Message({"reply": work[call.fields["call"]]()})

@@ -72,6 +72,20 @@ def test_a_prune_of_caches_spares_someones_commit_of_a_sandbox(lab):
     lab.client.remove_image(snapshot, noprune=True)
 
 
+def test_a_prune_of_caches_takes_an_outdated_derived_image_and_not_an_untagged_one_built_on_another(lab, make_image):
+    name, derived = f"{lab.prefix}:local", []
+    for version in ("3", "4"):
+        lab.client.tag(make_image(f"ENV VERSION={version}"), *name.split(":"), force=True)
+        (main,) = lab.create(image=name)["sandbox"]["containers"]
+        derived.append(lab.client.inspect_container(main["id"])["Image"].removeprefix("sha256:"))
+        lab.ok("destroy", name="box")
+    builder = lab.container("builder", {}, image=derived[1], command=["true"], start=False)
+    theirs = lab.client.commit(builder, pause=False)["Id"]
+    lab.client.remove_container(builder)
+    assert derived[0] in [each["id"] for each in lab.ok("prune", caches=True)["removed_images"]]
+    lab.client.remove_image(theirs, noprune=True)
+
+
 def test_an_engine_that_forbids_a_commit_still_runs_the_job(lab, proxy, make_image):
     proxy.on("POST /commit", faults.refuse(403))
     (warning,) = lab.ok("run", **lab.job("true", image=make_image("ENV OWN=3")))["warnings"]

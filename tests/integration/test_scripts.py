@@ -40,7 +40,8 @@ def test_a_script_ends_at_its_first_failure(lab, request, shell):
 def test_a_shell_that_cannot_see_a_failure_in_a_pipe_refuses_one(lab, debian):
     lab.create(image=debian)
     without_bash = {"name": "box", "env": {"PATH": "/nowhere"}}
-    assert "pipefail" in lab.fails("exec", script="false | true", **without_bash)["stderr"]
+    for script in ("false | true", "# don't\nfalse | true\necho 'ok'", 'v="$(false | true)"'):
+        assert "pipefail" in lab.fails("exec", script=script, **without_bash)["stderr"]
     assert lab.ok("exec", script="false || echo 'a|b'", **without_bash)["stdout"] == "a|b"
 
 
@@ -59,6 +60,12 @@ def test_a_command_that_looks_like_a_script_gets_a_warning(lab, command, warns):
         ("a && b\nc", True),
         (["a &&\n b\nc"], True),
         ("for d in x y; do cd $d && b; done", True),
+        ("# don't hide\na && b\necho 'ok'", True),
+        ("cat <<'END' >f\ndon't\nEND\na && b\necho 'ok'", True),
+        ("echo $# $((1<<2)); a && b; c", True),
+        ("! grep -q BAD out\necho ok", True),
+        ("! a || exit 1\nif ! b; then c; fi\n! d", False),
+        ("cat <<END\na && b\nEND\nc", False),
         ("if a && b; then c && d; fi", False),
         (["a && b", "c"], False),
         ("c\na &&\n b\n", False),
@@ -179,6 +186,29 @@ def test_secrets_reach_their_step_and_appear_nowhere(lab, tmp_path):
     seen = json.dumps([result, contents(tmp_path), lab.client.inspect_container(f"{lab.prefix}_box")])
     assert (TOKEN in seen, other in seen) == (False, False)
     assert lab.ok("exec", name="box", command="cat f", start=True)["stdout"] == TOKEN
+
+
+def test_a_secret_in_another_option_is_masked_in_failures(lab, proxy):
+    proxy.on("GET /images/.*/json", faults.refuse(500))
+    result = lab.fails("run", **lab.job("true", image=f"image-{TOKEN}", secrets={"T": TOKEN}))
+    assert (result["failures"][0]["ref"], TOKEN in json.dumps(result)) == ("image-********", False)
+
+
+def test_start_gives_the_command_its_time_and_a_cancellation_takes_the_start_back(lab, proxy):
+    lab.create()
+    lab.client.kill(main := f"{lab.prefix}_box")
+    interrupt = Interrupt()
+    proxy.on("POST /containers/.*/start", faults.before(interrupt), times=1)
+    assert lab.fails("exec", name="box", command="true", start=True, interrupt=interrupt)["cancelled"]
+    assert not lab.client.inspect_container(main)["State"]["Running"]
+    proxy.on("POST /containers/.*/start", faults.Slow(lambda: None, seconds=6), times=1)
+    lab.ok("exec", name="box", command="true", start=True, timeout=5)
+
+
+def test_start_leaves_an_unfinished_create_to_sandbox_create(lab):
+    lab.container("half", {**lab.labels("box"), f"{lab.prefix}.settings": "{}"}, start=False)
+    lab.fails("exec", "has not finished", name="box", command="true", start=True)
+    assert lab.client.containers(filters={"label": lab.prefix}) == []
 
 
 def test_a_short_env_value_stays_in_quoted_output(lab):

@@ -61,9 +61,9 @@ def test_secrets_a_cache_writable_paths_and_max_output_reach_the_job(operator, h
 
 
 def test_each_job_of_a_loop_has_its_own_results_and_replaces_only_those(operator):
-    earlier = {"a/artifacts/stale": "", "a/job.log": "stale", "b%2Fc/job.log": "stale", "job.log": "unnamed"}
+    earlier = {"a/artifacts/stale": "", "a/job.log": "stale", "b%2F%24HOME/job.log": "stale", "job.log": "unnamed"}
     folder = plant(operator.home / "sandbox-results/builder", earlier)
-    cells = [{"name": "a", "image": "busybox:local"}, {"name": "b/c", "image": "absent:local"}]
+    cells = [{"name": "a", "image": "busybox:local"}, {"name": "b/$HOME", "image": "absent:local"}]
     include = {
         "ansible.builtin.include_role": {"name": "buildhost.sandbox.sandbox_build", "apply": {"ignore_errors": True}},
         "vars": {"sandbox_build_name": "{{ item.name }}", "sandbox_build_image": "{{ item.image }}"},

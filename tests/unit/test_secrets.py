@@ -52,7 +52,7 @@ def test_the_cut_at_max_output_shows_no_part_of_a_secret(secret, before, after, 
 def test_a_key_file_is_masked_whole_or_by_its_lines_and_its_short_lines_stay_readable():
     key = '{\r\n  "key": "MIIEvQIBADANBg",\r\n  "n": 1\r\n}\n'
     output = f'{key}then {{ and }}\nbad line: "key": "MIIEvQIBADANBg",\n'
-    assert Secrets([key]).masked(output) == "********\nthen { and }\nbad line: ********\n"
+    assert Secrets([key]).mask(output) == "********\nthen { and }\nbad line: ********\n"
 
 
 def test_only_what_may_become_a_secret_is_held_back():
@@ -61,7 +61,7 @@ def test_only_what_may_become_a_secret_is_held_back():
 
 
 def test_a_stream_that_is_stopped_inside_a_secret_does_not_show_its_start():
-    assert Secrets(["token-1234567890"]).masked("a token-12345") == "a ********"
+    assert Secrets(["token-1234567890"]).mask("a token-12345") == "a ********"
 
 
 @given(st.lists(st.sampled_from([b"\x1e", b"text", b"0001", None])), CUTS)

@@ -34,6 +34,11 @@ def test_postgresql_and_redis_need_only_a_name_an_image_and_their_env(lab, datab
     assert (result["warnings"], lab.left()) == ([], [])
 
 
+def test_a_services_env_is_masked_in_the_message_of_a_failed_step(lab, web):
+    job = lab.job(f"printf 'denied: %s' {PASSWORD}; exit 1", services=[{**web, "env": {"PASSWORD": PASSWORD}}])
+    lab.fails("run", "denied: ********", **job)
+
+
 def test_a_timeout_ends_what_the_build_started_through_the_database_and_the_data_comes_back(lab, database, stubborn):
     lab.create(**database)
     lab.ok("exec", name="box", **sql("create table kept as select 'row'"))

@@ -44,7 +44,7 @@ def without_secrets(value: Any, secrets: Secrets) -> Any:
         return {key: without_secrets(each, secrets) for key, each in value.items()}
     if isinstance(value, list):
         return [without_secrets(each, secrets) for each in value]
-    return secrets.masked(value) if isinstance(value, str) else value
+    return secrets.mask(value) if isinstance(value, str) else value
 
 
 def _failure(error: EngineError) -> dict[str, Any]:

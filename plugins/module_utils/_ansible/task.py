@@ -21,6 +21,8 @@ from .options.common import COMMON, LINK_OPTION, Spec, Task, read_task
 from .payload import delete_payload
 from .result import as_result, valid_utf8, without_secrets
 
+_MAY_REPEAT_A_SECRET = "cache", "egress", "failures", "refused"
+
 T = TypeVar("T")
 Expand = Callable[[dict[str, Any]], None]  # Rewrites the options' short forms, before Ansible checks them.
 
@@ -78,10 +80,11 @@ def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T, ex
         other_host = task.engine.endpoint.other_host
         outcome = operate(task)
     result = as_result(outcome)
-    result.update({key: module.shown(result[key]) for key in ("cache", "egress", "refused") if key in result})
+    for part in (result, *result.get("steps", [])):
+        part.update({key: module.shown(part[key]) for key in _MAY_REPEAT_A_SECRET if key in part})
     result.update(outcome.for_action_plugin)
     if outcome.diff and module._diff:
-        result["diff"] = valid_utf8(outcome.diff)
+        result["diff"] = module.shown(outcome.diff)
     for warning in outcome.warnings:
         module.warn(module.shown(warning))
     if outcome.failed:

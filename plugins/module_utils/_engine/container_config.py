@@ -80,7 +80,7 @@ def helper_config(
     return hardened_config(helper, with_role(keys, labels, helper.role), _mounts(helper, keys, labels, volumes), **host)
 
 
-def handle_config(image_id: str, labels: dict[str, str], **host: object) -> Config:
+def never_started_config(image_id: str, labels: dict[str, str], **host: object) -> Config:
     """For a container that is only a handle on files. It is never started, and could run nothing if it were."""
     return {
         "Image": image_id,

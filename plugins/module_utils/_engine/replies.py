@@ -157,6 +157,7 @@ def images(reply: Any) -> list[Resource]:
             " ".join(tag for tag in each["RepoTags"] or [] if tag != "<none>:<none>"),
             _labels(each["Labels"]),
             float(each["Created"]),
+            image=(each.get("ParentId") or "").removeprefix("sha256:"),
         )
         for each in require_type(reply, list)
     ]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .labels import LabelKeys, has_labels
 from .resources import VOLUME, Resource
-from .scope import OwnedScope, Scope
+from .scope import OwnedScope
 from .units import format_timestamp, parse_timestamp
 
 DATA, SEAL = "data", "seal"
@@ -77,15 +77,3 @@ class SaveScope(OwnedScope):
     def select(self, resources: list[Resource]) -> list[Resource]:
         own = super().select(resources)
         return [] if current(generations(self.keys, own)) else own
-
-
-class CacheScope(Scope):
-    """Some volumes of caches, and no others that come or go meanwhile."""
-
-    def __init__(self, keys: LabelKeys, volumes: list[Resource]) -> None:
-        super().__init__(keys)
-        self.identity_labels = cache_labels(keys)
-        self._wanted = {volume.key for volume in volumes}
-
-    def select(self, resources: list[Resource]) -> list[Resource]:
-        return [resource for resource in resources if resource.key in self._wanted]

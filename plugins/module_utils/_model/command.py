@@ -42,7 +42,8 @@ class Command(NamedTuple):
     stop_grace: float = 0
     script: Script | None = None  # What `argv` was made from, if it was.
     secrets: Mapping[str, str] = {}
-    masked: Secrets = Secrets(())  # Its own, and in a job those of the other steps, which they may have left in a file.
+    # Its own, and in a job those of the other steps, which they may have left in a file.
+    known_secrets: Secrets = Secrets(())
     live: LiveFeed | None = None
     title: Title | None = None
     # Takes the output, unchanged, in place of the result. Such a command is not metered.

@@ -7,6 +7,7 @@ from __future__ import annotations
 import hashlib
 import json
 
+from .labels import BASE_IMAGE_LABEL, LabelKeys
 from .resources import Resource
 from .spec import ContainerSpec
 
@@ -20,6 +21,10 @@ def derived_name(spec: ContainerSpec) -> str:
     return f"{_REPOSITORY}:{hashlib.sha256(recipe.encode()).hexdigest()[:24]}"
 
 
-def has_no_other_name(image: Resource) -> bool:
+def is_derived(keys: LabelKeys, image: Resource) -> bool:
     """Labels are inherited, so they alone do not tell a derived image from someone's own that was built on it."""
-    return all(tag.startswith(f"{_REPOSITORY}:") for tag in image.name.split())
+    if image.labels.get(keys.id):  # Someone's commit of a sandbox.
+        return False
+    if tags := image.name.split():
+        return all(tag.startswith(f"{_REPOSITORY}:") for tag in tags)
+    return image.image == image.labels.get(BASE_IMAGE_LABEL, "").removeprefix("sha256:") != ""

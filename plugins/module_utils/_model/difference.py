@@ -12,13 +12,11 @@ from . import lease, proxy
 from .disk import require_same_quota
 from .errors import PreconditionFailed
 from .labels import LabelKeys
-from .message import describe_all
-from .resources import VOLUME, Container, Image
-from .sandbox import Sandbox, SandboxContainers
+from .resources import Container, Image
+from .sandbox import SandboxContainers
 from .services import compared_settings, describe_helper, service_name
-from .spec import SandboxSpec, workspace_name
+from .spec import SandboxSpec
 from .units import format_size
-from .workspace import WORKSPACE
 
 
 class Difference(NamedTuple):
@@ -153,29 +151,3 @@ def differences(spec: SandboxSpec, keys: LabelKeys, container: Container, image:
         if actual != wanted:
             found.append(Difference(f"labels {key}", *("unset" if each is None else each for each in (actual, wanted))))
     return found
-
-
-def workspace_to_reuse(spec: SandboxSpec, sandbox: Sandbox, old: SandboxContainers | None) -> str | None:
-    """The name of the volume that a new container is to get, if the sandbox has one already."""
-    name = _existing_workspace(spec.name, sandbox, old)
-    for volume in sandbox.of_kind(VOLUME):
-        if volume.name == name:
-            require_same_quota(spec, sandbox.keys, volume.labels)
-    return name
-
-
-def _existing_workspace(name: str, sandbox: Sandbox, old: SandboxContainers | None) -> str | None:
-    volumes = [volume for volume in sandbox.of_kind(VOLUME) if not sandbox.keys.is_helper(volume.labels)]
-    names = [volume.name for volume in volumes]
-    if old:
-        for mount in old.main.mounts:
-            if mount.path == WORKSPACE and mount.name in names:
-                return mount.name
-        raise PreconditionFailed(
-            f"Sandbox {name} has no labelled volume on {WORKSPACE} to keep. To start afresh, destroy it first."
-        )
-    if (usual := workspace_name(sandbox.keys, name)) in names:
-        return usual
-    if len(names) > 1:
-        raise PreconditionFailed(f"It is not clear which of these is the workspace of {name}: {describe_all(volumes)}.")
-    return names[0] if names else None

@@ -75,7 +75,7 @@ class LiveFeed:
 
     def _shown(self, line: str) -> str:
         """A change of colour, as grep makes, may have stood inside a secret."""
-        if self._secrets and (plain := rendered(line)) != (hidden := self._secrets.masked(plain)):
+        if self._secrets and (plain := rendered(line)) != (hidden := self._secrets.mask(plain)):
             return hidden
         return rendered(line, colour=True)
 

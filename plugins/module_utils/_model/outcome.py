@@ -43,6 +43,10 @@ class Outcome(Generic[T]):
     def failed(self) -> bool:
         return self.has_errors or not self.verified
 
+    @property
+    def is_cut_short(self) -> bool:
+        return self.cancelled or self.sandbox_removed
+
     def record(self, error: SandboxError) -> None:
         if isinstance(error, EngineError):
             self.failures.append(error)

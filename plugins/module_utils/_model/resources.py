@@ -27,7 +27,8 @@ class Resource(NamedTuple):
     created: float | None = None
     state: str = ""
     uses: frozenset[tuple[str, str]] = frozenset()  # A container's (kind, name or id) of volumes and networks.
-    image: str = ""  # Docker gives a container's image by its id once the name has passed to another image.
+    # A container's image, which Docker gives by its id once the name has passed to another. Or an image's parent.
+    image: str = ""
 
     @property
     def key(self) -> Key:

@@ -63,10 +63,11 @@ class InstanceScope(OwnedScope):
 
 
 class ResourceScope(Scope):
-    """Some resources of one sandbox, and no others that come or go meanwhile."""
+    """Some resources that have `identity_labels`, and no others that come or go meanwhile."""
 
-    def __init__(self, keys: LabelKeys, name: str, resources: list[Resource]) -> None:
-        super().__init__(keys, name)
+    def __init__(self, keys: LabelKeys, identity_labels: dict[str, str], resources: list[Resource]) -> None:
+        super().__init__(keys)
+        self.identity_labels = identity_labels
         self._wanted = {resource.key for resource in resources}
 
     def select(self, resources: list[Resource]) -> list[Resource]:

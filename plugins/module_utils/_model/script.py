@@ -13,6 +13,11 @@ MOST_LINES = 1000
 _LAUNCHER = 'command -v bash >/dev/null && exec bash -c "$1"; exec /bin/sh -c "$1"'
 _NO_PIPEFAIL = 'echo "The script has a pipe, which needs bash or an sh with pipefail to detect failures." >&2; exit 2'
 _CONDITION = re.compile(r"^\s*(?:(?:do|then|else)\s+)?(?:(?:if|elif|while|until|test|!|\[\[?)\s|\(\()|\|\|")
+_NEGATION = re.compile(r"^\s*(?:(?:do|then|else)\s+)?!\s(?!.*(?:&&|\|\|))")
+_PIPE = r"(?<!\|)\|(?!\|)"
+_QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
+_COMMENT = r"(?<![^\s;])#[^\n]*"
+_HERE_DOCUMENT = r"""<<-? *['"]?(?P<end>\w+)\b['"]?(?P<rest>[^\n]*)\n.*?(?<=\n)\t*(?P=end)(?![^\n])"""
 _SEPARATOR = b"\x1e"
 
 
@@ -25,7 +30,7 @@ class Script:
         self._text = source.replace("\r\n", "\n") if isinstance(source, str) else "\n".join(self.lines)
 
     def argv(self) -> list[str]:
-        has_pipe = re.search(r"(?<!\|)\|(?!\|)", unquoted(self._text))
+        has_pipe = re.search(_PIPE, _syntax(self._text))
         prelude = (
             f"if (set -o pipefail) 2>/dev/null; then set -o pipefail; else {_NO_PIPEFAIL if has_pipe else ':'}; fi; "
             '[ -z "$BASH_VERSION" ] || shopt -s inherit_errexit 2>/dev/null; '
@@ -37,13 +42,13 @@ class Script:
         return bool(re.match(r"#!(?!.*\b(ba|da|a)?sh\b)", self._text))
 
     def overlooks_a_failure(self) -> bool:
-        """Whether more follows `a && b` in a text or an entry, and that is no condition."""
+        """Whether more follows `a && b` or `! a` in a text or an entry, and that is no condition."""
         for text in self.lines or [self._text]:
-            bare = re.sub(r"(?:^|(?<=\s))#.*", "", unquoted(text))
+            bare = _syntax(text)
             commands = [each for each in re.split(r"[;\n]", re.sub(r"(&&|\|)\s*\n", r"\1 ", bare)) if each.strip()]
             while commands and commands[-1].strip() in ("fi", "esac", "}", ")"):  # These pass the failure on.
                 commands.pop()
-            if any("&&" in each and not _CONDITION.search(each) for each in commands[:-1]):
+            if any(_NEGATION.search(each) or ("&&" in each and not _CONDITION.search(each)) for each in commands[:-1]):
                 return True
         return False
 
@@ -58,7 +63,20 @@ class Script:
 
 def unquoted(text: str) -> str:
     """With an x for whatever a shell would take as quoted."""
-    return re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "x", text, flags=re.DOTALL)
+    return re.sub(_QUOTED, "x", text, flags=re.DOTALL)
+
+
+def _syntax(text: str) -> str:
+    """Without quoted text, comments and here-documents. One pass, as each can hold what would begin another."""
+
+    def stand_in(found: re.Match[str]) -> str:
+        if found["end"]:
+            return unquoted(found["rest"])
+        if found[0].startswith('"') and re.search(rf"\$\([^()]*{_PIPE}", unquoted(found[0][1:-1])):
+            return "x|x"
+        return "" if found[0].startswith("#") else "x"
+
+    return re.sub(f"{_QUOTED}|{_COMMENT}|{_HERE_DOCUMENT}", stand_in, text, flags=re.DOTALL)
 
 
 class LineTracker:

@@ -11,7 +11,7 @@ from decimal import Decimal
 from .._text.display import quoted
 from .errors import BadInput
 
-KIB, MIB, GIB = 1024, 1024**2, 1024**3
+KIB, MIB = 1024, 1024**2
 DAY = 86400
 LONGEST_DAYS = 3650
 LARGEST_SIZE = 1024**5

@@ -11,10 +11,10 @@ SHORTEST_MASKED = 8
 MASK = "********"
 
 
-def masked(text: str, secrets: Iterable[str]) -> str:
-    """Hides each line of each secret. Shorter lines, such as the `test` of NODE_ENV=test, would match by chance."""
-    lines = (line.strip() for secret in secrets for line in secret.splitlines())
-    hidden = bytearray(len(text))  # Marked first and replaced afterwards, as secrets can overlap.
+def mask_long_values(text: str, values: Iterable[str]) -> str:
+    """Hides each line of each value. Shorter lines, such as the `test` of NODE_ENV=test, would match by chance."""
+    lines = (line.strip() for value in values for line in value.splitlines())
+    hidden = bytearray(len(text))  # Marked first and replaced afterwards, as values can overlap.
     for line in {line for line in lines if len(line) >= SHORTEST_MASKED and line in text}:
         start = -1
         while (start := text.find(line, start + 1)) >= 0:

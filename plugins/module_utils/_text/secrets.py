@@ -41,7 +41,7 @@ class Secrets:
     def __bool__(self) -> bool:
         return bool(self._patterns)
 
-    def masked(self, text: str) -> str:
+    def mask(self, text: str) -> str:
         masker = StreamMasker(self)
         return (masker.feed(text.encode(errors="replace")) + masker.flush()).decode(errors="replace") if self else text
 

@@ -96,7 +96,7 @@ argument_specs:
         description: The limit on processes.
         type: int
       sandbox_build_disk:
-        description: The limit on what is written to the workspace.
+        description: The size limit of each of the sandbox's volumes.
         type: raw
       sandbox_build_user:
         description: The user that the steps run as.

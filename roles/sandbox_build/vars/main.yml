@@ -6,7 +6,7 @@ __sandbox_build_dest: "{{ sandbox_build_dest | string | expandvars | expanduser 
 __sandbox_build_folder: >-
   {{ __sandbox_build_dest }}
   {%- for part in [inventory_hostname, sandbox_build_name] if part is not none -%}
-  /{{ part | string | replace('/', '%2F') if (part | string).strip('.') else part | replace('.', '%2E') }}
+  /{{ part | string | replace('/', '%2F') | replace('$', '%24') if (part | string).strip('.') else part | replace('.', '%2E') }}
   {%- endfor %}
 
 # Earlier results are not source.

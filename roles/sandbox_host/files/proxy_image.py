@@ -5,6 +5,8 @@
 Nothing is installed on the host, and apt's own lists are left alone.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
@@ -90,10 +92,15 @@ def main(docker_host: str, name: str) -> None:
             changed = digest_on_engine() != packages.digest
             if changed:
                 packages.pack(archive)
+                outdated = client.images(name, quiet=True, filters={"label": LABEL})
                 with open(archive, "rb") as file:
                     reply = client.import_image_from_data(file, name, changes=[f"LABEL {LABEL}={packages.digest}"])
                 if digest_on_engine() != packages.digest:
                     sys.exit(f"The engine did not import {name}: {reply}")
+                for image in outdated:
+                    with suppress(docker.errors.APIError):  # A sandbox may still be using it.
+                        if not client.inspect_image(image)["RepoTags"]:
+                            client.remove_image(image)
     except (docker.errors.DockerException, OSError) as error:
         sys.exit(f"Could not build {name}: {error}")
     print(json.dumps({"changed": changed}))

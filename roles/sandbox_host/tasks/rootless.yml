@@ -28,6 +28,7 @@
       ansible.builtin.copy:
         src: docker-rootless.service
         dest: /etc/systemd/user/docker.service
+        backup: true
         mode: "0644"
       register: __sandbox_host_unit
       when: sandbox_host_engine == 'docker'

@@ -56,7 +56,7 @@ def read_command(params: Params, timeout: float, warn: Warn = warnings.warn) -> 
         argv=_argv(params, script, warn),
         script=script,
         secrets=secrets,
-        masked=Secrets(secrets.values()),
+        known_secrets=Secrets(secrets.values()),
         stop_grace=_stop_grace(params["stop_grace"] or 0),
         chdir=_chdir(params["chdir"]) if params["chdir"] else None,
         env=scalars.mapping("env", params["env"]),
@@ -65,7 +65,7 @@ def read_command(params: Params, timeout: float, warn: Warn = warnings.warn) -> 
         strip_empty_ends=params["strip_empty_ends"],
         timeout=timeout,
         max_output=parse_size("max_output", params["max_output"], most=LARGEST_OUTPUT),
-        log=read_log(params["log_path"]),
+        log=read_log_path(params["log_path"]),
         max_log=parse_size("max_log", params["max_log"]),
     )
 
@@ -101,7 +101,10 @@ def _argv(params: Params, script: Script | None, warn: Warn) -> list[str]:
         if script.has_foreign_shebang():
             warn("A script is run by a shell, whatever its #! line says. Use argv, with the text as stdin.")
         if script.overlooks_a_failure():
-            warn("The script continues if 'a' fails in 'a && b'. Put the two commands on separate lines.")
+            warn(
+                "The script continues if 'a' fails in 'a && b', or succeeds in '! a'. "
+                "Add '|| exit 1' to that command, or make it an entry of a list."
+            )
     elif option == "argv":
         argv = [_word(number, each, warn) for number, each in enumerate(params[option], 1)]
     elif isinstance(params[option], list):
@@ -154,7 +157,7 @@ def _stdin(given: object, add_newline: bool) -> bytes | None:
     return data + b"\n" if add_newline else data
 
 
-def read_log(given: str | None) -> LocalLog | None:
+def read_log_path(given: str | None) -> LocalLog | None:
     if given is None:
         return None
     path = require_nonempty("log_path", given)

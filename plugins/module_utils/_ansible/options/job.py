@@ -19,7 +19,7 @@ from ..._ops.job.run import Job, default_ttl
 from ..._text.display import quoted
 from ..link import Link
 from .cache import CACHE, read_caches
-from .command import read_log
+from .command import read_log_path
 from .common import Spec, Task, timeout_option
 from .files import read_destination, read_source
 from .sandbox import SANDBOX, read_sandbox
@@ -72,7 +72,7 @@ def read_job(task: Task, link: Link) -> Job:
 def _log(task: Task, link: Link) -> Log | None:
     path = task.params["log_path"]
     if path is None or not (link.files and task.link):
-        return read_log(path)
+        return read_log_path(path)
     link.files.spool = Spool(require_nonempty("log_path", path), task.link["spool_directory"])
     link.files.call("check_log", partial(task.engine.check, "write-log", ""))
     return link.files.spool

@@ -15,7 +15,7 @@ from ..._model.live import LiveFeed
 from ..._model.units import MIB, format_size, parse_duration
 from ..._ops.job.steps import ON_SUCCESS, WHEN, Step
 from ..._text.display import quoted
-from ..._text.masking import masked
+from ..._text.masking import mask_long_values
 from ..._text.secrets import Secrets
 from ..link import shorten_live_result
 from ..private import secret_values
@@ -89,7 +89,7 @@ def read_steps(params: Params, job_timeout: float, log: Log | None, live: LiveFe
 
 
 def _step(number: int, given: Params, job: Params, job_timeout: float, secrets: Secrets) -> Step:
-    name = _default_name(number, given, job, secrets) if given["name"] is None else secrets.masked(given["name"])
+    name = _default_name(number, given, job, secrets) if given["name"] is None else secrets.mask(given["name"])
     place = f"Step {number}, {quoted(name)}"
     try:
         timeout = job_timeout if given["timeout"] is None else parse_duration("timeout", given["timeout"])
@@ -99,7 +99,7 @@ def _step(number: int, given: Params, job: Params, job_timeout: float, secrets: 
         command = read_command({**given, **inherited}, timeout, lambda words: warn(f"{place}: {words}"))
         return Step(
             name=scalars.require_nonempty("name", name),
-            command=command._replace(masked=secrets),
+            command=command._replace(known_secrets=secrets),
             cut_network=given["network"] == "none",
             allow_failure=bool(given["allow_failure"]),
             when=given["when"],
@@ -114,6 +114,6 @@ def _default_name(number: int, given: Params, job: Params, secrets: Secrets) -> 
     words = [each for each in scalars.flattened([source]) if not isinstance(each, dict)]
     text = (" " if source is given["argv"] else "\n").join(map(str, words))
     private = [str(value) for options in (job, given) for value in (options["env"] or {}).values()]
-    lines = (line.strip() for line in masked(secrets.masked(text), private).splitlines())
+    lines = (line.strip() for line in mask_long_values(secrets.mask(text), private).splitlines())
     name = next((line for line in lines if line and not line.startswith("#")), f"step {number}")
     return name if len(name) <= _LONGEST_DEFAULT_NAME else f"{name[: _LONGEST_DEFAULT_NAME - 3]}..."

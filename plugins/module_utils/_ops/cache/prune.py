@@ -8,14 +8,14 @@ import time
 from dataclasses import dataclass, field
 
 from ..._engine.engine import Engine
-from ..._model.cache import DATA, SEAL, CacheScope, Generation
-from ..._model.derived import has_no_other_name
-from ..._model.errors import Refused, VerificationFailed
+from ..._model.cache import DATA, SEAL, Generation, cache_labels
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import IMAGE, Resource
-from ..common.inventory import holders, list_caches, list_labelled
+from ..._model.resources import Resource
+from ..._model.scope import ResourceScope
+from ..common.inventory import holders, list_caches
 from ..teardown.sweep import RETRY_FOR, TeardownResult, teardown
+from .images import list_derived_images, remove_derived_images
 
 
 @dataclass
@@ -39,8 +39,8 @@ def prune_caches(
         outcome.value, outcome.diff = PruneResult(removal.value.removed, removal.value.kept), removal.diff
         if not outcome.failed:
             outcome.verified = False
-            images = [each for each in _derived_images(engine, keys) if is_due(each.created)]
-            outcome.value.removed_images = images if check_mode else _remove_images(engine, keys, images)
+            images = [each for each in list_derived_images(engine, keys) if is_due(each.created)]
+            outcome.value.removed_images = images if check_mode else remove_derived_images(engine, keys, images)
             outcome.changed |= bool(outcome.value.removed_images)
             outcome.verified = True
     return outcome
@@ -57,32 +57,12 @@ def remove_generations(
     parts = [part for each in targets if each not in in_use for part in each.parts.items()]
     for volumes in ([each for name, each in parts if name == SEAL], [each for name, each in parts if name != SEAL]):
         if volumes and not outcome.failed:
-            removal = teardown(engine, CacheScope(keys, volumes), retry_for=retry_for, check_mode=check_mode)
+            removal = teardown(
+                engine, ResourceScope(keys, cache_labels(keys), volumes), retry_for=retry_for, check_mode=check_mode
+            )
             outcome.include(removal)
             outcome.value.removed += removal.value.removed
     gone = {volume.key for volume in outcome.value.removed + outcome.remaining}
     outcome.remaining += [each for _, each in parts if outcome.failed and each.key not in gone]
     outcome.diff = {"before": "".join(f"volume {each.name}\n" for each in outcome.value.removed), "after": ""}
     return outcome
-
-
-def _derived_images(engine: Engine, keys: LabelKeys) -> list[Resource]:
-    """Someone's commit of a sandbox has the label too, but also the sandbox's name."""
-    labelled = list_labelled(engine, IMAGE, {keys.derived: "1"})
-    return [each for each in labelled if has_no_other_name(each) and not each.labels.get(keys.id)]
-
-
-def _remove_images(engine: Engine, keys: LabelKeys, images: list[Resource]) -> list[Resource]:
-    """Without force, so the engine refuses for one that a container or another image needs."""
-    removed = []
-    for image in images:
-        try:
-            engine.remove(image, anonymous_volumes=False)
-            removed.append(image)
-        except Refused as refusal:
-            if refusal.code not in (404, 409):
-                raise
-    for image in _derived_images(engine, keys) if removed else []:
-        if image.key in {each.key for each in removed}:
-            raise VerificationFailed("remove-image", image.id, 200, "the engine said that it was removed, but lists it")
-    return removed

@@ -16,8 +16,8 @@ from ..._model.resources import KILLED, Container, Resource
 from ..._model.services import describe_helper
 from ..._model.spec import Readiness
 from ..._text.excerpt import last_lines
-from .inventory import in_parallel
 from .kernel import survey
+from .parallel import in_parallel
 
 LONGEST_WAIT = 3600  # The most that ready_timeout may be.
 _LINES_SHOWN = 15

@@ -4,33 +4,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from ..._engine.engine import Engine
 from ..._model.cache import Generation, cache_labels, generations
-from ..._model.errors import EngineError, PreconditionFailed, Refused, SandboxRemoved, VerificationFailed, is_missing
+from ..._model.errors import EngineError, PreconditionFailed
 from ..._model.labels import LabelKeys, has_labels
 from ..._model.message import describe_all
 from ..._model.outcome import Outcome
-from ..._model.resources import CONTAINER, KINDS, NETWORK, VOLUME, Container, Key, Resource
+from ..._model.resources import CONTAINER, KINDS, NETWORK, VOLUME, Key, Resource
 from ..._model.sandbox import Sandbox, SandboxContainers
-
-T = TypeVar("T")
-U = TypeVar("U")
-
-_WORKERS = 16
-_TIME_TO_EXPLAIN = 2.0
-
-
-def in_parallel(work: Callable[[T], U], items: Sequence[T]) -> list[U]:
-    """The pool cannot get stuck, because its threads only wait on calls that have deadlines."""
-    if len(items) < 2:
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(_WORKERS) as pool:
-        return list(pool.map(work, items))
+from .gone import inspect_unless_gone
+from .parallel import in_parallel
 
 
 def list_labelled(
@@ -83,38 +69,6 @@ def holders(engine: Engine, resources: list[Resource]) -> dict[Key, list[Resourc
         for use in container.uses & wanted.keys():
             found.setdefault(wanted[use], []).append(container)
     return found
-
-
-def inspect_unless_gone(engine: Engine, container: Resource) -> Container | None:
-    """A 404 can come from something in front of the engine, so a listing has to confirm it."""
-    try:
-        return engine.inspect(container)
-    except Refused as error:
-        if is_missing(error) and all(
-            each.id != container.id for each in engine.listing(CONTAINER, {"id": [container.id]})
-        ):
-            return None
-        raise
-
-
-def is_removed(engine: Engine, main: Container) -> bool:
-    """For explaining a failure, so it is false where the engine does not tell."""
-    try:
-        now = inspect_unless_gone(engine.cleanup_phase(min(engine.api_timeout, _TIME_TO_EXPLAIN)), main.resource)
-    except EngineError:
-        return False
-    return now is None or now.state == "removing"
-
-
-@contextmanager
-def noticing_removal(engine: Engine, main: Container) -> Iterator[None]:
-    """What is refused or missing because another task has removed the sandbox is no failure of the engine's."""
-    try:
-        yield
-    except (Refused, VerificationFailed) as error:
-        if is_removed(engine, main):
-            raise SandboxRemoved from error
-        raise
 
 
 def containers_of(engine: Engine, sandbox: Sandbox) -> SandboxContainers | None:

@@ -14,9 +14,10 @@ from ..._model.resources import Container, Resource
 from ..._model.sandbox import SandboxContainers
 from ..._model.spec import Limits
 from ..._text.display import one_line
+from .gone import inspect_unless_gone
 from .helpers import LONGEST_WAIT, await_helpers, start_helpers
-from .inventory import in_parallel, inspect_unless_gone
 from .kernel import ask_kernel
+from .parallel import in_parallel
 
 
 def stop(engine: Engine, containers: Sequence[Resource]) -> Outcome[None]:

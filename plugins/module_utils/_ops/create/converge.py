@@ -10,7 +10,7 @@ from typing import Any
 from ..._engine.deadline import Deadline
 from ..._engine.engine import Engine
 from ..._engine.podman import is_name_conflict
-from ..._model.difference import helper_settings, missing_helpers, plan_create, workspace_to_reuse
+from ..._model.difference import helper_settings, missing_helpers, plan_create
 from ..._model.disk import with_image_volumes
 from ..._model.errors import PreconditionFailed, Refused
 from ..._model.kernel import SIGNALS_REFUSED
@@ -25,7 +25,8 @@ from ..._model.services import completed, refuse_shared_ports, service_name
 from ..._model.spec import DEFAULT_CPUS, ContainerSpec, SandboxSpec
 from ..common import lifecycle
 from ..common.helpers import await_helpers, start_helpers
-from ..common.inventory import containers_of, in_parallel, list_resources
+from ..common.inventory import containers_of, list_resources
+from ..common.parallel import in_parallel
 from ..common.watchdog import watchdog
 from ..helper.egress import cut_egress
 from ..teardown.sweep import teardown
@@ -34,6 +35,7 @@ from .image import present_image, pull_policy, pulled_image
 from .provision import Images, Provisioner
 from .rollback import WAIT_FOR_RIVAL, CreateRollback
 from .start import start_main
+from .workspace import workspace_to_reuse
 
 
 class _PartFailed(Exception):
@@ -57,7 +59,7 @@ class Convergence:
     def predict(self) -> Outcome[None]:
         outcome = Outcome(None)
         with outcome.catching(verified_by=PreconditionFailed):
-            sandbox, existing = self._survey()
+            sandbox, existing = self._find_existing()
             images = {
                 each.image: present_image(self._engine, each.image, self._spec.pull) for each in self._spec.containers
             }
@@ -76,7 +78,7 @@ class Convergence:
         return outcome
 
     def _converge(self) -> SandboxContainers:
-        sandbox, existing = self._survey()
+        sandbox, existing = self._find_existing()
         images = {
             name: self._obtain_image(name) for name in dict.fromkeys(each.image for each in self._spec.containers)
         }
@@ -107,7 +109,7 @@ class Convergence:
         with watchdog(self._engine, lambda: lifecycle.stop(self._engine, stopped)):
             return self._start(existing)
 
-    def _survey(self) -> tuple[Sandbox, SandboxContainers | None]:
+    def _find_existing(self) -> tuple[Sandbox, SandboxContainers | None]:
         engine, name = self._engine, self._spec.name
         engine.connect()
         if any(each.limits.cpus is None for each in self._spec.containers):
@@ -176,8 +178,8 @@ class Convergence:
             if (each.kind == NETWORK or keys.is_helper(each.labels))
             and each.labels.get(keys.instance) == old.main.labels.get(keys.instance, "")
         ]
-        scope = ResourceScope(keys, self._spec.name, [old.main.resource, *old.helpers, *made_with_it])
-        removal = teardown(self._engine, scope)
+        doomed = [old.main.resource, *old.helpers, *made_with_it]
+        removal = teardown(self._engine, ResourceScope(keys, keys.identity_labels(self._spec.name), doomed))
         if removal.failed:
             removal.problems.append("The old container could not be replaced.")
         self._include(removal)
@@ -199,7 +201,7 @@ class Convergence:
                     raise
             self.rollback.lost_name_race = True
             self._engine.pause(0.1)  # The engine reserves a name a moment before it lists the container.
-            _, rival = self._survey()
+            _, rival = self._find_existing()
             if rival:
                 plan_create(self._spec, self._keys, rival, images, recreate=False)
                 return rival

@@ -8,7 +8,7 @@ import io
 import posixpath
 import re
 
-from ..._engine.container_config import handle_config, hardened_config
+from ..._engine.container_config import hardened_config, never_started_config
 from ..._engine.engine import Engine
 from ..._files.archive import Archive
 from ..._files.pack import Entry, small_archive
@@ -82,7 +82,9 @@ class Derivation:
     def _derive(self, helper: TemporaryHelper) -> None:
         engine = self._engine
         # Where a tmpfs takes the place of the image's VOLUME, an archive reaches the image's own directory.
-        container = helper.create(handle_config(self._base.id, helper.labels, Tmpfs=self._tmpfs(self._base.volumes)))
+        container = helper.create(
+            never_started_config(self._base.id, helper.labels, Tmpfs=self._tmpfs(self._base.volumes))
+        )
         try:
             owner = account(engine, container, self._spec.user or self._default_user(container))
         except BadInput as error:  # It took a look at the image to tell.

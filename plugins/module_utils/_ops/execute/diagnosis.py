@@ -22,9 +22,9 @@ from ..._model.workspace import WORKSPACE
 from ..._model.writable import SCRATCH
 from ..._text.display import one_line
 from ..._text.excerpt import last_lines
-from ..._text.masking import masked
+from ..._text.masking import mask_long_values
 from ..._text.secrets import Secrets
-from ..common.inventory import inspect_unless_gone
+from ..common.gone import inspect_unless_gone
 from .meter import free_space
 
 _TIME = 2.0
@@ -104,7 +104,7 @@ def failed_line(command: Command, number: int) -> list[str]:
     lines = command.script.lines if command.script else []
     if not 1 <= number <= len(lines):
         return []
-    line = masked(command.masked.masked(lines[number - 1]), command.sensitive_values())
+    line = mask_long_values(command.known_secrets.mask(lines[number - 1]), command.sensitive_values())
     return [f"It was at line {number} of the script: {one_line(line)}"]
 
 

@@ -9,10 +9,6 @@ from ..._model.units import format_size
 from ..._text.display import quoted
 
 
-def is_log_problem(problem: str) -> bool:
-    return problem.startswith("The log ")
-
-
 class LogFile:
     def __init__(self, log: Log, limit: int) -> None:
         self._path = log.path

@@ -19,13 +19,15 @@ class CommandOutput:
         self.totals = {STDOUT: 0, STDERR: 0}  # As the command wrote it, before any masking.
         self.log = LogFile(command.log, command.max_log) if command.log else None
         self.lines = LineTracker(command.script) if command.script and command.script.lines else None
-        self._maskers = {stream: StreamMasker(command.masked) for stream in self.captures if command.masked}
+        self._maskers = {
+            stream: StreamMasker(command.known_secrets) for stream in self.captures if command.known_secrets
+        }
         self._command = command
         self._title = command.title or Title(sandbox, f"Command in {sandbox}", may_fail=False)
 
     def begin(self) -> None:
         if self._command.live:
-            self._command.live.begin(self._title.label, self._command.masked)
+            self._command.live.begin(self._title.label, self._command.known_secrets)
         self._note(live.BEGUN, f"==> {self._title.heading}")
 
     def end(self, ending: str, seconds: float, *, passed: bool) -> None:

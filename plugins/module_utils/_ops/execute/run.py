@@ -18,6 +18,7 @@ from ..._model.errors import (
     CANCELLED_CODE,
     TIMEOUT_CODE,
     Cancelled,
+    EngineError,
     PreconditionFailed,
     Refused,
     SandboxError,
@@ -30,9 +31,10 @@ from ..._model.outcome import Outcome
 from ..._model.resources import KILLED, Container, ExecState
 from ..._model.sandbox import SandboxContainers
 from ..._text.display import one_line
-from ..._text.masking import masked
+from ..._text.masking import mask_long_values
 from ..common import lifecycle
-from ..common.inventory import is_removed, noticing_removal, predict_use, require_containers
+from ..common.gone import is_removed, noticing_removal
+from ..common.inventory import predict_use, require_containers
 from ..common.users import account, user_name
 from ..common.watchdog import watchdog
 from . import diagnosis, meter
@@ -56,6 +58,7 @@ class ExecResult:
     duration: float = 0.0
     usage: Usage = field(default_factory=Usage)
     ends: dict[str, str] = field(default_factory=dict, repr=False)  # Of a failed command's streams, for the message.
+    log_is_incomplete: bool = field(default=False, repr=False)
 
 
 def execute(
@@ -69,8 +72,8 @@ def execute(
     check_mode: bool = False,
 ) -> Outcome[ExecResult]:
     """The command's deadline starts when the command does. Finding the sandbox gets as long again."""
-    engine = engine.next_phase(max(command.timeout, _LEAST_TIME_TO_FIND))
-    outcome = Outcome(ExecResult())
+    time_to_find = max(command.timeout, _LEAST_TIME_TO_FIND)
+    engine, outcome = engine.next_phase(time_to_find), Outcome(ExecResult())
     with outcome.catching(verified_by=PreconditionFailed):
         if check_mode:
             outcome.include(predict_use(engine, keys, name))
@@ -80,10 +83,18 @@ def execute(
         if outcome.has_errors:
             return outcome
         containers = found.value
-        ran = run_command(engine, keys, containers, command, restart=restart)
+        try:
+            # A start has waited for the services on a clock of its own.
+            ran = run_command(engine.next_phase(time_to_find), keys, containers, command, restart=restart)
+        except Cancelled:
+            if found.changed:
+                outcome.include(lifecycle.stop(engine, containers.to_stop()))
+            raise
         outcome.include(ran)
         outcome.value = ran.value
-        outcome.problems += diagnosis.quote_output(ran.value.ends, _sensitive(containers.main, command), command.masked)
+        outcome.problems += diagnosis.quote_output(
+            ran.value.ends, _sensitive(containers.main, command), command.known_secrets
+        )
     if outcome.cancelled:
         outcome.value.rc = CANCELLED_CODE
     return outcome
@@ -93,8 +104,11 @@ def find_sandbox(engine: Engine, keys: LabelKeys, name: str, *, start: bool) -> 
     found = Outcome(require_containers(engine, keys, name))
     main = found.value.main
     if start and not main.alive and not lease.has_expired(keys.expiry(main.labels)):
+        if main.resource.never_started and keys.settings in main.labels:  # Only a create makes all of the checks.
+            raise PreconditionFailed(f"The create of sandbox {name} has not finished. sandbox_create finishes it.")
         found.value = found.value.as_running(keys)
-        found.include(lifecycle.restart(engine, keys, found.value))
+        with watchdog(engine, lambda: lifecycle.stop(engine, found.value.to_stop())):
+            found.include(lifecycle.restart(engine, keys, found.value))
     return found
 
 
@@ -197,6 +211,7 @@ class _CommandRun:
             }
         if self.output.log:
             problems, warnings = self.output.log.close()
+            outcome.value.log_is_incomplete = bool(problems)
             outcome.problems += problems
             outcome.warnings += warnings
         return outcome
@@ -230,7 +245,9 @@ class _CommandRun:
             state = ExecState(running=False, code=None, launched=False)
         if state.running:  # The refusal came from something in front of the engine.
             raise refusal
-        words = masked(self.command.masked.masked(refusal.message), _sensitive(self.containers.main, self.command))
+        words = mask_long_values(
+            self.command.known_secrets.mask(refusal.message), _sensitive(self.containers.main, self.command)
+        )
         self.outcome.record(Refused(refusal.op, refusal.ref, refusal.code, words))
         self.outcome.changed = state.code is not None
 
@@ -240,7 +257,7 @@ class _CommandRun:
             words := "".join(each.end() for each in self.output.captures.values())
         ):
             outcome.value, outcome.changed = ExecResult(), False
-            words = masked(words, _sensitive(main, self.command))
+            words = mask_long_values(words, _sensitive(main, self.command))
             outcome.record(Refused("start-exec", main.name, 500, f"the command was not started: {words}"))
             return
         result.rc, is_metered = state.code, not self.command.reader
@@ -280,7 +297,7 @@ class _CommandRun:
         outcome = self.outcome
         if isinstance(error, Cancelled):
             outcome.value.rc = CANCELLED_CODE
-        else:
+        elif isinstance(error, EngineError):
             outcome.problems.append("Contact with the command was lost, so its exit code is unknown.")
         outcome.record(error)
 

@@ -69,7 +69,7 @@ def cut_egress(engine: Engine, keys: LabelKeys, containers: SandboxContainers) -
     rest = containers._replace(helpers=[each for each in containers.helpers if each not in doomed])
     outcome = Outcome(containers, verified=True)
     if doomed:
-        outcome.include(teardown(engine, ResourceScope(keys, main.labels[keys.id], doomed)))
+        outcome.include(teardown(engine, ResourceScope(keys, keys.identity_labels(main.labels[keys.id]), doomed)))
     if doomed and not outcome.failed:
         outcome.value = rest
         with outcome.catching():

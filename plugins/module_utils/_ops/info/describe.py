@@ -19,7 +19,9 @@ from ..._model.sandbox import Sandbox, group_by_sandbox
 from ..._model.services import service_name
 from ..._model.units import format_timestamp
 from ..common.anonymous_volumes import anonymous_volumes, as_volumes
-from ..common.inventory import in_parallel, inspect_unless_gone, list_caches, list_resources
+from ..common.gone import inspect_unless_gone
+from ..common.inventory import list_caches, list_resources
+from ..common.parallel import in_parallel
 
 
 @dataclass

@@ -17,7 +17,7 @@ from ..._model.errors import PreconditionFailed
 from ..._model.outcome import Outcome
 from ..._model.workspace import REPO, parts_below
 from ..._text.display import quoted
-from ..common.inventory import noticing_removal
+from ..common.gone import noticing_removal
 from ..transfer.fetch import fetch_from
 from ..transfer.paths import LinkLoop, ResolvedPath, resolve
 from ..transfer.route import Route
@@ -84,16 +84,12 @@ class _Fetcher:
             if path not in self._settled:
                 self._fetch_path(path)
         missing = set(wanted) - self._settled
-        if missing and not self._is_cut_short:
+        if missing and not self.outcome.is_cut_short:
             with self.outcome.catching(), noticing_removal(self._route.engine, self._route.main):
                 self._route.engine.inspect(self._route.main.resource)  # A container that is gone has no files either.
                 self.outcome.verified = True
                 return missing
         return set()
-
-    @property
-    def _is_cut_short(self) -> bool:
-        return self.outcome.cancelled or self.outcome.sandbox_removed
 
     def _find(self, parts: Parts) -> ResolvedPath | None:
         try:
@@ -111,7 +107,7 @@ class _Fetcher:
     def _fetch_path(self, parts: Parts, *, is_match: bool = False) -> bool:
         """False if there is no such path. For what only a pattern has named, a link that leads out is none."""
         with self.outcome.catching(), noticing_removal(self._route.engine, self._route.main):
-            if not self._is_cut_short:
+            if not self.outcome.is_cut_short:
                 try:
                     source = self._find(parts)
                 except PreconditionFailed:
@@ -131,7 +127,7 @@ class _Fetcher:
             return [each[len(start) :] for each in wanted if _is_below(each, start) and each not in self._settled]
 
         paths, patterns = below(paths), below(patterns)
-        if self._is_cut_short or not (paths or patterns):
+        if self.outcome.is_cut_short or not (paths or patterns):
             return
         selection = Selection(paths, patterns)
         with self.outcome.catching(), noticing_removal(self._route.engine, self._route.main):

@@ -117,20 +117,16 @@ class _JobRun:
         if containers:
             self._work(containers)
         self._note_job_timeout()
-        if containers and self.has_run_steps and not self._is_cut_short:
+        if containers and self.has_run_steps and not self.outcome.is_cut_short:
             self._collect(containers)
         if outcome.has_errors:
             outcome.problems += refusal_notes(outcome.value.egress)
         if not (self.has_run_steps or outcome.problems or outcome.failures):  # A teardown clears any other cause.
             outcome.problems.append("No step was run, as the sandbox could not be made ready.")
-        keep = self.job.keep_on_failure and outcome.has_errors and not self._is_cut_short
+        keep = self.job.keep_on_failure and outcome.has_errors and not self.outcome.is_cut_short
         if not (containers and keep and self._keep(containers)) and self.convergence.rollback.is_needed:
             outcome.include_cleanup(self.convergence.rollback.run(CLOSING_SECONDS))
         outcome.remaining += self.other_leftovers
-
-    @property
-    def _is_cut_short(self) -> bool:
-        return self.outcome.cancelled or self.outcome.sandbox_removed
 
     def _work(self, containers: SandboxContainers) -> None:
         job, outcome = self.job, self.outcome
@@ -147,6 +143,7 @@ class _JobRun:
                 return
         sensitive = [
             *job.sandbox.main.env.values(),
+            *(text for each in job.sandbox.containers if service_name(each.role) for text in each.env.values()),
             *(text for step in job.steps for text in step.command.sensitive_values()),
             *(text for step in job.steps for text in step.command.secrets.values()),
         ]

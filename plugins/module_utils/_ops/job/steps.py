@@ -17,10 +17,9 @@ from ..._model.outcome import Outcome
 from ..._model.sandbox import SandboxContainers
 from ..._text.display import one_line, quoted
 from ..common import lifecycle
+from ..common.gone import noticing_removal
 from ..common.helpers import dead_helpers
-from ..common.inventory import noticing_removal
 from ..execute.diagnosis import quote_output
-from ..execute.logfile import is_log_problem
 from ..execute.run import ExecResult, run_command
 from ..helper.egress import Egress, cut_egress, read_egress
 
@@ -82,13 +81,13 @@ class _StepsRun:
                 ran.warnings.append(" ".join([f"{heading}, which is allowed.", *ran.problems]))
                 ran.problems = []
             elif ran.failed:
-                output = quote_output(ran.value.ends, self.sensitive, step.command.masked)
+                output = quote_output(ran.value.ends, self.sensitive, step.command.known_secrets)
                 ran.problems = [" ".join([f"{heading}.", *ran.problems]), *output]
                 if cut_network and str(proxy.PORT) in "".join(output):
                     ran.problems.append(f"Port {proxy.PORT} was the proxy's port. network: none has removed the proxy.")
                 result.culprit = result.culprit or ran.value
             outcome.include(ran)
-            if ran.cancelled or ran.sandbox_removed or ran.remaining or ran.engine_silent or self.is_cut_in_doubt:
+            if ran.is_cut_short or ran.remaining or ran.engine_silent or self.is_cut_in_doubt:
                 return outcome
             if ran.failed and engine.deadline.passed():
                 break
@@ -135,9 +134,9 @@ class _StepsRun:
 
 def _is_own_failure(engine: Engine, containers: SandboxContainers, ran: Outcome[ExecResult]) -> bool:
     """Its exit code or its own deadline. Not the engine, the log, the job's deadline, or a stop from outside."""
-    if not (ran.value.rc and ran.verified) or ran.failures or ran.remaining or ran.cancelled or ran.sandbox_removed:
+    if not (ran.value.rc and ran.verified) or ran.failures or ran.remaining or ran.is_cut_short:
         return False
-    if any(map(is_log_problem, ran.problems)):
+    if ran.value.log_is_incomplete:
         return False
     if ran.value.timed_out:
         return not engine.deadline.passed()

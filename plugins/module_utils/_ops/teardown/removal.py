@@ -14,7 +14,8 @@ from ..._model.errors import EngineError, Refused, TimedOut
 from ..._model.labels import has_labels
 from ..._model.message import describe_all
 from ..._model.resources import CONTAINER, NETWORK, VOLUME, Key, Resource
-from ..common.inventory import holders, in_parallel
+from ..common.inventory import holders
+from ..common.parallel import in_parallel
 
 KILL_FIRST_FROM = 100  # Running containers. With fewer, killing them first costs more than it saves.
 

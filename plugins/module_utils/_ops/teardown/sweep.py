@@ -16,7 +16,8 @@ from ..._model.outcome import Outcome
 from ..._model.resources import CONTAINER, KINDS, VOLUME, Key, Resource
 from ..._model.scope import Scope
 from ..common.anonymous_volumes import AnonymousVolumes, anonymous_volumes, as_volumes, unlabelled_volumes
-from ..common.inventory import Listing, holders, in_parallel, list_resources
+from ..common.inventory import Listing, holders, list_resources
+from ..common.parallel import in_parallel
 from .removal import Removal
 
 RETRY_FOR = 5

@@ -12,7 +12,7 @@ from ..._files.archive import Archive
 from ..._model.errors import SandboxError
 from ..._model.resources import Container, Resource
 from ..._text.display import quoted
-from ..common.inventory import is_removed
+from ..common.gone import is_removed
 from .paths import ResolvedPath
 
 _ADVICE = "Fetch when nothing writes there, or stop the sandbox first."

@@ -17,7 +17,8 @@ from ..._model.outcome import Outcome
 from ..._model.resources import Container, PathInfo, Resource
 from ..._model.workspace import WORKSPACE, absolute, means_contents
 from ..._text.display import quoted
-from ..common.inventory import noticing_removal, predict_use, require_containers
+from ..common.gone import noticing_removal
+from ..common.inventory import predict_use, require_containers
 from ..common.users import account
 from .paths import ResolvedPath, lstat, resolve
 from .route import HelperRoute, Route

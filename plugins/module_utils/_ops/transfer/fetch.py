@@ -19,7 +19,8 @@ from ..._model.outcome import Outcome
 from ..._model.resources import Resource
 from ..._model.workspace import absolute
 from ..._text.display import quoted
-from ..common.inventory import is_removed, noticing_removal, predict_use, require_containers
+from ..common.gone import is_removed, noticing_removal
+from ..common.inventory import predict_use, require_containers
 from ..common.watchdog import watchdog
 from .changes import changed_during_fetch, look_for_changes
 from .paths import ResolvedPath, resolve

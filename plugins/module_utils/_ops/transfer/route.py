@@ -6,14 +6,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..._engine.container_config import handle_config, shared_labels
+from ..._engine.container_config import never_started_config, shared_labels
 from ..._engine.engine import Engine
 from ..._model.errors import Refused
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Container, Resource
 from ..._model.workspace import is_under
-from ..common.inventory import noticing_removal
+from ..common.gone import noticing_removal
 from ..helper.temporary import TemporaryHelper
 from .paths import ResolvedPath
 
@@ -53,7 +53,9 @@ class HelperRoute(Route):
         return helper.during(work)
 
     def _create(self, helper: TemporaryHelper) -> Resource:
-        config = handle_config(self.main.image_id, helper.labels, VolumesFrom=[self.main.id], ReadonlyRootfs=True)
+        config = never_started_config(
+            self.main.image_id, helper.labels, VolumesFrom=[self.main.id], ReadonlyRootfs=True
+        )
         try:
             return helper.create(config)
         except Refused:  # Its image may be gone, which is no reason to hold back a stopped sandbox's files.
