@@ -9,7 +9,7 @@ from tests.support.trees import contents, plant
 from .rig import Rig, Tasks, Timing, check, compare, shell
 
 
-def _compare_jobs(rig: Rig, title: str, count: int, must: float, pairs: int) -> None:
+def _compare_jobs(rig: Rig, title: str, count: int, must: float, pairs: int, *, is_first: bool = False) -> None:
     """Each job is a host of the play, so that Ansible runs them at once."""
     lab, hosts = rig.lab, [f"job{number}" for number in range(count)]
     src = plant(rig.scratch / "src", {"build.sh": "mkdir -p out; echo -n built >out/result"})
@@ -19,6 +19,8 @@ def _compare_jobs(rig: Rig, title: str, count: int, must: float, pairs: int) -> 
     flags = "--inventory", ",".join(hosts) + ",", "--connection", "local", "--forks", count
 
     def run(tasks: Tasks) -> Timing:
+        if is_first:
+            shutil.rmtree(rig.ansible.directory / "buildhost.sandbox", ignore_errors=True)
         timing = rig.play(tasks, 0, *flags, hosts="all")
         check(contents(results) == {f"{host}/out/result": "built" for host in hosts}, "the artifacts")
         check(not lab.left() and not lab.client.containers(all=True), "the teardown")
@@ -32,6 +34,7 @@ def _compare_jobs(rig: Rig, title: str, count: int, must: float, pairs: int) -> 
 
 def job(rig: Rig) -> None:
     _compare_jobs(rig, "a whole job, beside docker run", 1, 1.3, 11)
+    _compare_jobs(rig, "the same, with no packed module stored", 1, 1.3, 5, is_first=True)
 
 
 def eight(rig: Rig) -> None:

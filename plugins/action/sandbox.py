@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import gc
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -15,6 +14,7 @@ from ..plugin_utils._files import ControllerFiles
 from ..plugin_utils._link import LinkClient
 from ..plugin_utils._live import LiveDisplay
 from ..plugin_utils._orphan import ending_with_the_controller
+from ..plugin_utils._packing import reusing_payload, without_garbage_collection
 from ..plugin_utils._relay import open_relay
 
 _ROLE_OPTION = "_sandbox_build"  # Only that role's task has it, with the keys spool_directory and replace_results.
@@ -55,12 +55,8 @@ class ActionModule(NormalAction):
         return result
 
     def _configure_module(self, *args: Any, **kwargs: Any) -> Any:
-        """Ansible parses every file of the payload here, and would spend much of that time collecting no garbage."""
-        gc.disable()
-        try:
+        with without_garbage_collection(), reusing_payload(str(self._task.resolved_action).rpartition(".")[2]):
             return super()._configure_module(*args, **kwargs)
-        finally:
-            gc.enable()
 
     def _low_level_execute_command(self, *args: Any, **kwargs: Any) -> Any:
         """By the first command after the packing, the host's interpreter is known."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -21,7 +22,7 @@ import gc, sys
 compiled = set()
 def note(event, args):
     what = None
-    if event == "open" and "_engine/runner.py" in str(args[0]):  # The path may be bytes.
+    if event == "compile" and ".zip/" not in str(args[1]) and "Deadlines and cancellation." in str(args[0]):
         what = f"pack {{gc.isenabled()}}"
     elif event == "subprocess.Popen" and "AnsiballZ_" in str(args[1]):
         what = f"launch {{gc.isenabled()}}"
@@ -74,6 +75,27 @@ def test_garbage_collection_pauses_only_while_the_module_is_packed_and_imported(
     seen = set((tmp_path / "log").read_text().splitlines())
     assert {"pack False", "launch True", "import False", "connect True", "compile once"} <= seen
     assert not {"launch False", "connect False", "compile twice"} & seen
+
+
+def test_a_packed_module_is_reused_until_its_source_changes_or_the_copy_is_damaged(lab, ansible, tmp_path):
+    log, collection = tmp_path / "log", tmp_path / "ansible_collections/buildhost/sandbox"
+    (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(log)))
+    for part in ("meta", "plugins"):
+        shutil.copytree(ROOT / part, collection / part)
+
+    def run():
+        log.write_text("")
+        exec_task = task("exec", name="box", command="true")
+        result = ansible.play([exec_task], PYTHONPATH=tmp_path, ANSIBLE_COLLECTIONS_PATH=tmp_path).wait(rc=2).result
+        return "pack" in log.read_text(), result["msg"].partition(":")[0]
+
+    assert [run(), run()] == [(True, "No such sandbox"), (False, "No such sandbox")]
+    source = collection / "plugins/module_utils/_ops/common/inventory.py"
+    source.write_text(source.read_text().replace("No such sandbox", "Reworded"))
+    assert run() == (True, "Reworded")
+    (stored,) = (ansible.directory / "buildhost.sandbox").iterdir()
+    stored.write_bytes(stored.read_bytes()[:-1000])
+    assert run() == (True, "Reworded")
 
 
 def test_a_leftover_fails_the_play(lab, ansible):

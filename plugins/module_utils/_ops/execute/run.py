@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import posixpath
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from ..._engine.deadline import Deadline
@@ -107,15 +108,21 @@ def find_sandbox(engine: Engine, keys: LabelKeys, name: str, *, start: bool) -> 
         if main.resource.never_started and keys.settings in main.labels:  # Only a create makes all of the checks.
             raise PreconditionFailed(f"The create of sandbox {name} has not finished. sandbox_create finishes it.")
         found.value = found.value.as_running(keys)
-        with watchdog(engine, lambda: lifecycle.stop(engine, found.value.to_stop())):
+        with stopping_watchdog(engine, found.value):
             found.include(lifecycle.restart(engine, keys, found.value))
     return found
 
 
 def run_command(
-    engine: Engine, keys: LabelKeys, containers: SandboxContainers, command: Command, *, restart: bool = False
+    engine: Engine,
+    keys: LabelKeys,
+    containers: SandboxContainers,
+    command: Command,
+    *,
+    restart: bool = False,
+    has_watchdog: bool = False,
 ) -> Outcome[ExecResult]:
-    """It raises only before the command can have started."""
+    """It raises only before the command can have started. One `stopping_watchdog` can serve many commands."""
     require_running(keys, containers.main)
     with noticing_removal(engine, containers.main):
         user = command.user or containers.main.labels.get(keys.user)
@@ -123,8 +130,12 @@ def run_command(
         user = account(engine, containers.main.resource, user, has_proxy=has_proxy).for_exec if user else ""
         exec_id = _create_exec(engine, containers.main, command, user)
     run = _CommandRun(engine, keys, containers, command)
-    with watchdog(engine, lambda: lifecycle.stop(engine, containers.to_stop())):
+    with nullcontext() if has_watchdog else stopping_watchdog(engine, containers):
         return run.until_over(exec_id, user, restart)
+
+
+def stopping_watchdog(engine: Engine, containers: SandboxContainers) -> AbstractContextManager[None]:
+    return watchdog(engine, lambda: lifecycle.stop(engine, containers.to_stop()))
 
 
 def _sensitive(main: Container, command: Command) -> list[str]:

@@ -115,7 +115,8 @@ class _JobRun:
         outcome.include(created)
         containers = created.value
         if containers:
-            self._work(containers)
+            with outcome.catching():
+                self._work(containers)
         self._note_job_timeout()
         if containers and self.has_run_steps and not self.outcome.is_cut_short:
             self._collect(containers)

@@ -20,7 +20,7 @@ from ..common import lifecycle
 from ..common.gone import noticing_removal
 from ..common.helpers import dead_helpers
 from ..execute.diagnosis import quote_output
-from ..execute.run import ExecResult, run_command
+from ..execute.run import ExecResult, run_command, stopping_watchdog
 from ..helper.egress import Egress, cut_egress, read_egress
 
 ON_SUCCESS, ON_FAILURE, ALWAYS = WHEN = ("on_success", "on_failure", "always")
@@ -54,7 +54,8 @@ def run_steps(
     engine: Engine, keys: LabelKeys, containers: SandboxContainers, steps: Sequence[Step], sensitive: list[str]
 ) -> Outcome[StepsResult]:
     """The message of a step that fails quotes its output, with the `sensitive` values masked."""
-    return _StepsRun(engine, keys, containers, sensitive).run(steps)
+    with stopping_watchdog(engine, containers):
+        return _StepsRun(engine, keys, containers, sensitive).run(steps)
 
 
 class _StepsRun:
@@ -116,7 +117,7 @@ class _StepsRun:
                 lifecycle.cut_network(engine, result.containers.main)
             self.is_cut_in_doubt = False
             command = command._replace(timeout=min(command.timeout, engine.deadline.left()))
-            return run_command(engine, keys, result.containers, command)
+            return run_command(engine, keys, result.containers, command, has_watchdog=True)
         if outcome.cancelled:
             outcome.value.rc = CANCELLED_CODE
         return outcome

@@ -103,7 +103,7 @@ def _verify_arrival(engine: Engine, container: Container, mount: str, packed: Pa
             raise contradiction(name, "it is not there")
         return info
 
-    if packed.last:
+    if packed.last and packed.last != packed.newest:
         arrived(packed.last)
     if packed.newest:
         info = arrived(packed.newest)
