@@ -28,6 +28,7 @@ SAMPLES = {
     "Resource": Resource("container", "c" * 64, "box", {}),
     "str": "volume",
     "bool": True,
+    "int": 1,
     "float": 0.0,
     "bytes": b"input",
     "dict": {},
