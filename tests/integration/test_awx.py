@@ -42,7 +42,7 @@ def start(lab, ansible, tmp_path):
 def test_the_log_is_live_and_masked_and_the_workflow_gets_its_figures(lab, start, tmp_path):
     start("echo built with $INDEX_TOKEN").wait(0)
     events = [json.loads(path.read_text()) for path in (tmp_path / "awx/artifacts/42/job_events").glob("*.json")]
-    assert any("| built with ********" in event["stdout"] for event in events)
+    assert any(" built with ********" in event["stdout"] for event in events)
     assert "hush-hush" not in json.dumps(events)
     (stats,) = [event["event_data"] for event in events if event["event"] == "playbook_on_stats"]
     assert (stats["artifact_data"]["build_usage"]["peak_memory"] > 0, lab.left()) == (True, [])

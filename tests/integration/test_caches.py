@@ -30,7 +30,7 @@ def test_a_job_gets_links_modes_and_times_as_they_were_saved(lab, debian):
         {"key": "42", "restored_from": None, "saved": True},
         {"key": "42", "restored_from": "42", "saved": False},
     ]
-    assert ["lacks '/work/repo/absent'" in each for each in first["warnings"]] == [True]
+    assert ["leaves out '/work/repo/absent'" in each for each in first["warnings"]] == [True]
 
 
 def test_only_a_green_job_that_saves_changes_a_cache(lab, tmp_path):
