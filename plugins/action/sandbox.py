@@ -4,25 +4,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action.normal import ActionModule as NormalAction
 
-from ..module_utils._ansible.options.common import LINK_OPTION
-from ..plugin_utils._files import ControllerFiles
-from ..plugin_utils._link import LinkClient
-from ..plugin_utils._live import LiveDisplay
 from ..plugin_utils._orphan import ending_with_the_controller
 from ..plugin_utils._packing import reusing_payload, without_garbage_collection
-from ..plugin_utils._relay import open_relay
 
-_ROLE_OPTION = "_sandbox_build"  # Only that role's task has it, with the keys spool_directory and replace_results.
-_SPOOL_DIRECTORY = "/var/tmp"  # /tmp is often in memory.
+if TYPE_CHECKING:
+    from ..plugin_utils._linked_task import LinkedTask
+
+_ROLE_OPTION = "_sandbox_build"  # Only that role's task has it.
 
 
 class ActionModule(NormalAction):
-    _link: LinkClient | None = None
+    _link: LinkedTask | None = None
 
     def run(self, tmp: Any = None, task_vars: Any = None) -> Any:
         with ending_with_the_controller():  # The module then finds its output closed, which cancels it.
@@ -31,27 +28,20 @@ class ActionModule(NormalAction):
     def _execute_module(self, task_vars: Any, **kwargs: Any) -> Any:  # type: ignore[override]  # As `run` calls it.
         options, task = dict(self._task.args), self._task
         role = options.pop(_ROLE_OPTION, {})
-        replaces, spool_directory = role.get("replace_results", False), role.get("spool_directory") or _SPOOL_DIRECTORY
         has_files, wants_live = options.get("files_on") == "controller", _wants_live(options)
-        display = None
         if (has_files or wants_live) and not task.async_val:
-            if wants_live and not (task.no_log or self._play_context.no_log):
-                display = LiveDisplay(task_vars["inventory_hostname"], task_vars.get("ansible_play_batch", []))
-            if has_files or display:
-                files = ControllerFiles(task, self._loader, replaces_results=replaces) if has_files else None
-                self._link = LinkClient(files, display)
-            tokens = self._link and list(self._link.tokens)
-            options[LINK_OPTION] = {"tokens": tokens, "live": bool(display), "spool_directory": spool_directory}
+            from ..plugin_utils._linked_task import LinkedTask  # Forty files, which other tasks need not compile.
+
+            is_shown = wants_live and not (task.no_log or self._play_context.no_log)
+            self._link = LinkedTask(task, self._loader, task_vars, role, has_files=has_files, is_shown=is_shown)
+            options.update(self._link.options())
         try:
             result = super()._execute_module(module_args=options, task_vars=task_vars, **kwargs)
         finally:
             if self._link:
                 self._link.close()
-        if display:
-            display.show(result.pop(LINK_OPTION, []))
-            display.close()
-        if self._link and self._link.failure:
-            self._display.warning(f"The link to {task_vars['inventory_hostname']} failed: {self._link.failure}")
+        if self._link:
+            self._link.finish(result)
         return result
 
     def _configure_module(self, *args: Any, **kwargs: Any) -> Any:
@@ -61,7 +51,7 @@ class ActionModule(NormalAction):
     def _low_level_execute_command(self, *args: Any, **kwargs: Any) -> Any:
         """By the first command after the packing, the host's interpreter is known."""
         if self._link and self._used_interpreter:
-            self._link.start(open_relay(self._connection, self._used_interpreter.removeprefix("#!"), self._link.tokens))
+            self._link.start(self._connection, self._used_interpreter.removeprefix("#!"))
         return super()._low_level_execute_command(*args, **kwargs)
 
 

@@ -454,7 +454,8 @@ options:
         C(no_log).
       - If output arrives too fast, only part of it is shown, with a count of the skipped bytes. C(log_path) still gets
         all output, up to C(max_log).
-      - With live output, C(max_output) defaults to 512 bytes, so that a failed task's result fits on the screen.
+      - With live output, C(max_output) defaults to 512 bytes, or less in a job of many steps, so that a failed
+        task's result stays short.
       - Live output requires the module's fully qualified collection name (FQCN) and a task without C(async). Otherwise
         the task runs without live output, and warns.
     type: bool

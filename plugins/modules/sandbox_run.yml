@@ -55,7 +55,7 @@ DOCUMENTATION:
     log_path:
       description:
         - The log file for every step that does not set its own C(log_path). Each step's output is preceded by the
-          step's name, and followed by its exit code and duration.
+          step's name, and followed by its exit code and duration. A job appends to a log that exists.
         - With O(files_on=controller), this file is on the controller, and its directory is created. A C(log_path) set
           on a step is always on the build host.
       type: path

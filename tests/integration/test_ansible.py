@@ -74,7 +74,7 @@ def test_garbage_collection_pauses_only_while_the_module_is_packed_and_imported(
     ansible.play([task("exec", name="box", command="true")], PYTHONPATH=tmp_path).wait(rc=0)
     seen = set((tmp_path / "log").read_text().splitlines())
     assert {"pack False", "launch True", "import False", "connect True", "compile once"} <= seen
-    assert not {"launch False", "connect False", "compile twice"} & seen
+    assert not {"pack True", "import True", "launch False", "connect False", "compile twice"} & seen
 
 
 def test_a_packed_module_is_reused_until_its_source_changes_or_the_copy_is_damaged(lab, ansible, tmp_path):

@@ -86,6 +86,7 @@ def test_each_job_of_a_loop_has_its_own_results_and_replaces_only_those(operator
         ({"src": ""}, "sandbox_build_src is empty"),
         ({"src": "absent"}, "is not a directory on the controller"),
         ({"name": "artifacts"}, "sandbox_build_name cannot be"),
+        ({"name": 3.10}, "Quote it"),
         ({"dest": "project/"}, "sandbox_build_dest needs a directory of its own"),
     ],
 )

@@ -11,16 +11,17 @@ from typing import Any, NamedTuple, TypeVar
 from ansible.module_utils.common.warnings import warn
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from .._link.option import LINK_OPTION
 from .._link.server import LinkServer
 from .._link.wire import Tokens
 from .._model.errors import BadInput
 from .._model.live import LiveFeed
 from .._model.outcome import Outcome
-from .options.common import LINK_OPTION, Task
+from .options.common import Task
 
 T = TypeVar("T")
 
-LIVE_MAX_OUTPUT = 512
+_EXCERPT, _LEAST_EXCERPT = 512, 32
 _NEEDS = "needs the module's full name, which begins with buildhost.sandbox., and a task without async"
 
 
@@ -34,7 +35,8 @@ def shorten_live_result(params: dict[str, Any], step: dict[str, Any] | None = No
     command = params if step is None else step
     is_live = params.get(LINK_OPTION, {}).get("live") and boolean(command.get("live"), strict=False)
     if is_live and command.get("max_output") is None:
-        command["max_output"] = LIVE_MAX_OUTPUT
+        share = 2 * _EXCERPT // (1 if step is None else len(params["steps"]))
+        command["max_output"] = max(_LEAST_EXCERPT, min(_EXCERPT, share))
 
 
 def linked(operate: Callable[[Task, Link], Outcome[T]]) -> Callable[[Task], Outcome[T]]:

@@ -11,13 +11,14 @@ from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 
 from .._engine.deadline import Cancellation
 from .._engine.endpoint import SDK_IMPORT_ERROR
+from .._link.option import LINK_OPTION
 from .._model.message import failure_message
 from .._model.outcome import Outcome
 from .._text.masking import SHORTEST_MASKED
 from .._text.secrets import Secrets
 from . import private, quick_start
 from .cancellation import cancel_on_hangup, cancel_on_signals
-from .options.common import COMMON, LINK_OPTION, Spec, Task, read_task
+from .options.common import COMMON, Spec, Task, read_task
 from .payload import delete_payload
 from .result import as_result, valid_utf8, without_secrets
 

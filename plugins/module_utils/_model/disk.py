@@ -18,7 +18,7 @@ from .writable import SCRATCH
 
 NEEDS_QUOTAS = (
     "The engine must run as root, with its data directory on XFS that is mounted with pquota. "
-    "The role sandbox_host makes one, given sandbox_host_data_size."
+    "Leave disk out, or have the role sandbox_host make one for a new engine, with sandbox_host_data_size."
 )
 
 

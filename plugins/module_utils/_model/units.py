@@ -66,7 +66,10 @@ def parse_size(option: str, value: object, *, least: int = 1, most: int = LARGES
         raise BadInput(f"{option} must be a positive size such as 4096, 512m or 4GiB, not {quoted(value)}.")
     amount = int(Decimal(match[1]) * 1024 ** " kmgtp".index(match[2] or " "))
     if not least <= amount <= most:
-        raise BadInput(f"{option} must be between {format_size(least)} and {format_size(most)}, not {quoted(value)}.")
+        hint = " A bare number means bytes." if amount < least and not match[2] else ""
+        raise BadInput(
+            f"{option} must be between {format_size(least)} and {format_size(most)}, not {quoted(value)}.{hint}"
+        )
     return amount
 
 

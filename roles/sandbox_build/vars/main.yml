@@ -22,6 +22,7 @@ __sandbox_build_mistake: >-
   {%- elif __sandbox_build_src is not directory %}sandbox_build_src '{{ __sandbox_build_src }}' is not a directory on the controller.
   {%- elif __sandbox_build_src == __sandbox_build_dest or (__sandbox_build_src ~ '/').startswith(__sandbox_build_folder ~ '/') -%}
   sandbox_build_dest needs a directory of its own: the results would replace or join the source.
+  {%- elif sandbox_build_name is float %}sandbox_build_name is the number {{ sandbox_build_name }}. Quote it: YAML reads 3.10 as 3.1.
   {%- elif sandbox_build_name in ['', 'artifacts', 'job.log'] %}sandbox_build_name cannot be empty, artifacts or job.log.
   {%- endif %}
 

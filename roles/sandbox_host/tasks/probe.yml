@@ -92,10 +92,10 @@
           - The hardening, the limits on memory, processes and processors, signals and deadlines work.
           - >-
             {{ "disk works. Against hostile code it also needs Docker's userns-remap." if sandbox_host_report.disk
-               else 'disk does not work. ' ~ __sandbox_host_quota.msg }}
+               else 'The option disk cannot be used here. ' ~ __sandbox_host_quota.msg }}
           - >-
             {{ 'allow refuses an unlisted host. Reaching a listed one was not tried.' if sandbox_host_report.allow
-               else 'allow does not work. '
+               else 'The option allow cannot be used here. '
                ~ __sandbox_host_allow.msg | default('No request reached the proxy. Has the image wget or curl?', true) }}
       failed_when: >-
         (not sandbox_host_report.disk and sandbox_host_data_size | default('', true) | string | length > 0)

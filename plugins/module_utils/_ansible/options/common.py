@@ -23,8 +23,6 @@ from .scalars import require_nonempty
 Params = Mapping[str, Any]
 Spec = dict[str, dict[str, Any]]
 
-LINK_OPTION = "_link"  # The action plugin adds it to the options, and takes it out of the result.
-
 
 def _from_env(variable: str, file: str | None = None) -> tuple[Callable[[], str], list[str]]:
     """As for the docker command, an empty variable is an unset one."""
