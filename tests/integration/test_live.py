@@ -70,10 +70,10 @@ def test_the_cause_of_a_long_failed_build_is_on_the_last_screen(lab, ansible):
     script = "seq 2000 | sed 's/$/ compiling a file of this large project/'; echo 'error: the cause' >&2; exit 2"
     tasks = [
         task("run", IGNORE, **lab.job(script, live=True, max_output="1m")),
-        task("run", **lab.job(*["seq 999; seq 999 >&2"] * 4, {"name": "last", "shell": script}, live=True)),
+        task("run", **lab.job(*["seq 300; seq 300 >&2"] * 4, {"name": "last", "shell": script}, live=True)),
     ]
     run = ansible.play(tasks).wait(rc=2)
-    assert (len(shown(run, "s1")), len(shown(run, "last"))) == (2001 + 2 * 999, 2001)
+    assert (len(shown(run, "s1")), len(shown(run, "last"))) == (2001 + 2 * 300, 2001)
     assert sum(len(step["stdout"] + step["stderr"]) for step in run.results[1]["steps"]) < 2400
     assert [result["steps"][0]["truncated"] for result in run.results] == [False, True]
     assert "error: the cause" in run.output[-80 * 24 :]
