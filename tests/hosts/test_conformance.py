@@ -91,7 +91,7 @@ def test_a_leftover_fails_the_teardown(lab):
 
 
 def test_the_bridge_reaches_out_until_it_is_cut(lab):
-    fetch = "wget -q -T 20 -O- http://203.0.113.10/hello"
+    fetch = "timeout 30 wget -qO- http://203.0.113.10/hello"
     result = lab.ok("run", **lab.job(fetch, {"shell": f"! {fetch}", "network": "none"}, network="bridge"))
     assert ([step["stdout"] for step in result["steps"]], lab.left()) == (["hello", ""], [])
 

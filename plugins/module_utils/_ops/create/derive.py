@@ -119,6 +119,12 @@ class Derivation:
         return next((f"{uid}:{gid}" for uid, gid in owners if uid), _SERVICE_USER)
 
     def _owner(self, container: Resource, path: str) -> tuple[int, int]:
+        """Under userns-remap an archive has the host's ids. A file that Docker makes for root tells the offset."""
+        uid, gid = self._owner_in_archive(container, path)
+        root_uid, root_gid = self._owner_in_archive(container, "/.dockerenv") if uid or gid else (0, 0)
+        return uid - root_uid, gid - root_gid
+
+    def _owner_in_archive(self, container: Resource, path: str) -> tuple[int, int]:
         def first_entry(stream: io.BufferedReader) -> tuple[int, int]:
             return next(((member.uid, member.gid) for member in Archive(stream)), (0, 0))
 
