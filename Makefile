@@ -53,12 +53,12 @@ test-oldest: tools
 	$(READY) engine test
 	@python=$$(dev/python 3.12 3.10 3.11) && dev/venv .cache/venv-oldest-controller dev/requirements/oldest-controller.txt "$$python"
 	@python=$$(dev/python 3.9) && dev/venv .cache/venv-oldest-host dev/requirements/oldest-host.txt "$$python"
-	.cache/venv-oldest-host/bin/python $(PYTEST) --ansible-bin=.cache/venv-oldest-controller/bin -m versions
+	.cache/venv-oldest-host/bin/python $(PYTEST) --ansible-bin=.cache/venv-oldest-controller/bin -m versions --share $(or $(SHARE),1)
 
 test-newest: tools
 	$(READY) engine test
 	@python=$$(dev/python 3.13) && dev/venv .cache/venv-newest dev/requirements/newest.txt "$$python"
-	.cache/venv-newest/bin/python $(PYTEST) -m versions
+	.cache/venv-newest/bin/python $(PYTEST) -m versions --share $(or $(SHARE),1)
 
 test-campaign: tools
 	$(READY) engine test
