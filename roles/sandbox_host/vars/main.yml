@@ -30,13 +30,14 @@ __sandbox_host_address: >-
           ~ __sandbox_host_engine[__sandbox_host_mode].socket }}
 
 __sandbox_host_mistake: >-
-  {% if sandbox_host_user and (sandbox_host_user == 'root' or sandbox_host_user is not match('[a-z_][a-z0-9_.-]{0,31}\Z')) -%}
-  sandbox_host_user must be the name of a user other than root. For an engine that runs as root, leave it out.
-  {%- elif sandbox_host_data_size and sandbox_host_user -%}
-  sandbox_host_data_size cannot be combined with sandbox_host_user: a rootless engine may not set quotas.
-  {%- elif sandbox_host_data_size and not sandbox_host_install | bool -%}
-  sandbox_host_data_size needs sandbox_host_install, as it sets the engine up.
-  {%- endif %}
+  {{ 'sandbox_host_user must be the name of a user other than root. For an engine that runs as root, leave it out.'
+     if sandbox_host_user and sandbox_host_user is not match(__sandbox_host_user_pattern)
+     else 'sandbox_host_data_size cannot be combined with sandbox_host_user: a rootless engine may not set quotas.'
+     if sandbox_host_data_size and sandbox_host_user
+     else 'sandbox_host_data_size needs sandbox_host_install, as it sets the engine up.'
+     if sandbox_host_data_size and not sandbox_host_install | bool
+     else '' }}
+__sandbox_host_user_pattern: (?!root\Z)[a-z_][a-z0-9_.-]{0,31}\Z
 
 # Each step tries to pass a limit, because an engine accepts limits that its kernel does not enforce.
 __sandbox_host_steps:
