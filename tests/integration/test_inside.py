@@ -107,6 +107,13 @@ def test_a_writable_directory_has_the_images_content_outlasts_a_stop_and_goes_wi
     assert lab.left() == ["maker", f"{lab.prefix}_box_workspace"]
 
 
+def test_the_report_has_the_volumes_in_the_order_of_their_names(lab):
+    lab.create(writable=["/a", "/b", "/c"])
+    for _ in range(10):
+        names = [each["name"] for each in lab.ok("info")["sandboxes"][0]["volumes"]]
+        assert (len(names), names) == (4, sorted(names))
+
+
 @pytest.mark.parametrize(
     ("script", "words"),
     [

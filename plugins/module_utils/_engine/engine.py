@@ -48,7 +48,9 @@ class Engine(Runner):
             NETWORK: lambda call: replies.networks(call.client.networks(filters=filters)),
             IMAGE: lambda call: replies.images(call.client.images(filters=filters)),
         }
-        return self._call(f"list-{kind}s", "", work[kind])
+        listed = self._call(f"list-{kind}s", "", work[kind])
+        # Docker lists these two kinds in another order each time, which would show in the report.
+        return sorted(listed, key=lambda each: each.name) if kind in (VOLUME, NETWORK) else listed
 
     def remove(self, resource: Resource, anonymous_volumes: bool) -> None:
         if (
