@@ -89,7 +89,7 @@ def test_keep_volume_keeps_the_workspace_and_no_volume_of_a_helper(lab):
 
 
 class TestAHelperInTheSpec:
-    """No option asks for a helper yet, so one is added to the spec that the options give."""
+    """The helper is added to the spec that the options give, so that it can be one that ignores signals."""
 
     @pytest.fixture
     def service(self, monkeypatch, stubborn):
