@@ -11,6 +11,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.deadline
 from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.endpoint import Endpoint
 from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.engine import Engine
 from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.podman import DOCKER, PODMAN
+from tests.support import proxy as faults
 from tests.support.trees import contents, plant
 
 INTERFACES = "ls /sys/class/net | xargs"
@@ -174,3 +175,10 @@ def test_a_ping_tells_the_kind_of_engine_and_its_api(lab, proxy):
     assert proxy.calls == ["GET /_ping"]
     assert endpoint.version == lab.client.version(api_version=False)["ApiVersion"]
     assert endpoint.traits == (PODMAN if lab.engine.podman else DOCKER)
+
+
+def test_a_create_that_loses_the_race_for_its_workspace_asks_again(lab, proxy):
+    lost = faults.refuse(500, 'adding volume to state: name "box_workspace" is in use: volume already exists')
+    rule = proxy.on("POST /volumes/create", lost, times=1)
+    lab.create()
+    assert (rule.hits, lab.sh("echo works")) == (1, "works")

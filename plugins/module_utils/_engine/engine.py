@@ -175,6 +175,11 @@ class Engine(Runner):
             options = podman.quota_options(self.traits, quota) if quota else None
             return replies.volume(call.client.create_volume(name, driver_opts=options, labels=labels))
 
+        try:
+            return self._call("create-volume", name, create)
+        except Refused as error:
+            if not podman.lost_race_for_volume(error):
+                raise
         return self._call("create-volume", name, create)
 
     def create_network(self, name: str, labels: dict[str, str]) -> Resource:

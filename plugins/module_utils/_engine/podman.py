@@ -63,6 +63,11 @@ def is_name_conflict(error: Refused) -> bool:
     return error.op == "create-container" and (error.code == 409 or "already in use" in error.message)
 
 
+def lost_race_for_volume(error: Refused) -> bool:
+    """Podman returns a volume that exists, but refuses when another call makes it at the same moment."""
+    return "volume already exists" in error.message
+
+
 def exec_has_ended(reply: Any) -> bool:
     """Podman reports exit code 0 before the start and during the run too. It sets CanRemove at the end."""
     code = reply["ExitCode"]
