@@ -45,7 +45,7 @@ class ActionModule(NormalAction):
         return result
 
     def _configure_module(self, *args: Any, **kwargs: Any) -> Any:
-        with without_garbage_collection(), reusing_payload(str(self._task.resolved_action).rpartition(".")[2]):
+        with without_garbage_collection(), reusing_payload(str(self._task.action).rpartition(".")[2]):
             return super()._configure_module(*args, **kwargs)
 
     def _low_level_execute_command(self, *args: Any, **kwargs: Any) -> Any:

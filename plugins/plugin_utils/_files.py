@@ -34,7 +34,7 @@ class ControllerFiles:
 
     def __init__(self, task: Any, loader: Any, *, replaces_results: bool) -> None:
         self._args: Mapping[str, Any] = dict(task.args)
-        self._module = task.resolved_action.rpartition(".")[2]
+        self._module = task.action.rpartition(".")[2]  # In ansible-core 2.16, resolved_action is the action plugin.
         self._search_path = task.get_search_path()
         self._loader = loader
         self._has_old_results = replaces_results
