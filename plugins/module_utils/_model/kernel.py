@@ -36,7 +36,7 @@ done </proc/net/route
 [ -r /proc/net/if_inet6 ] && while read -r x x x x x n; do
   [ "$n" = lo ] || {{ say "interface $n"; break; }}
 done </proc/net/if_inet6
-kill -0 $$ 2>/dev/null || say "signals refused"
+kill -s CONT $$ 2>/dev/null || say "signals refused"
 read -r x </proc/version; say "version $x"
 """
 
@@ -76,7 +76,10 @@ class KernelReport:
 
     @property
     def refuses_signals(self) -> bool:
-        """AppArmor judges a signal by the profiles of the two processes, so one to oneself stands for all."""
+        """AppArmor judges a signal by the profiles of the two processes, so one to oneself stands for all.
+
+        It has to be a real one: AppArmor always allows signal 0.
+        """
         return "signals" in self._facts
 
     def can_swap(self, memory: int) -> bool:
