@@ -81,9 +81,10 @@ def test_podman_without_its_init_program_names_it(guest, podman):
 
 
 def test_rootless_podman_as_a_system_service_has_no_limits(guest):
+    """crun drops the limits there without a word, where runc refuses to start."""
     guest.sh(
         "useradd --create-home service; systemd-run --uid service -p RuntimeDirectory=service "
-        "-E XDG_RUNTIME_DIR=/run/service podman system service unix:///run/service/podman.sock"
+        "-E XDG_RUNTIME_DIR=/run/service podman --runtime crun system service unix:///run/service/podman.sock"
     )
     lab = lab_on(guest, "/run/service/podman.sock")
     lab.fails("run", "the kernel does not enforce", "Delegate=yes", **lab.job("true", memory="64m", pids=32))
