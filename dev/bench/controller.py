@@ -118,6 +118,7 @@ def connection(rig: Rig) -> None:
     ours = {"ansible_connection": "buildhost.sandbox.sandbox", "ansible_host": "box"}
     ours.update({f"ansible_sandbox_{key}": value for key, value in rig.lab.options.items()})
     peer = {"ansible_connection": "community.docker.docker_api", "ansible_host": container, "ansible_user": "1000"}
+    peer["ansible_docker_docker_host"] = rig.lab.engine.url
     for title, more in (("twenty tasks", {}), ("the same, the peer pipelined", {"ansible_pipelining": True})):
         compare(f"connection, {title}", partial(run, ours), partial(run, {**peer, **more}), 0.8, 3)
 

@@ -80,9 +80,9 @@
           docker_host: "{{ __sandbox_host_address }}"
           limits: true
           signals: true
-          disk: "{{ __sandbox_host_quota.rc == 0 }}"
+          disk: "{{ __sandbox_host_quota.rc | default(none) == 0 }}"
           allow: >-
-            {{ __sandbox_host_allow.rc == 0
+            {{ __sandbox_host_allow.rc | default(none) == 0
                and __sandbox_host_allow.egress | rejectattr('allowed') | map(attribute='host') | list == ['unlisted.invalid'] }}
 
     - name: Report it, and fail if what was asked for does not hold
