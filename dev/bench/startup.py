@@ -20,7 +20,6 @@ TRICKS = {
     "compiling each file once": ("module", QUICK_START, "sys.path_hooks.remove(_CompileOnce)"),
     "no collection during imports": ("module", QUICK_START, "imports_done = gc.enable; gc.enable()"),
     "reusing the packed module": ("worker", ACTION, f"reusing_payload = {NOTHING}"),
-    "no collection during a first packing": ("worker", ACTION, f"without_garbage_collection = {NOTHING}"),
 }
 
 # Each process is timed alone, as the noise of a whole ansible-playbook is larger than what a trick saves.
@@ -49,10 +48,7 @@ def tricks(rig: Rig) -> None:
         without = _copy(rig, f"without-{number}")
         _append(without, file, undo)
         pairs = [
-            {
-                side: _cpu_ms(rig, side, process, is_first="first" in title)
-                for side in ((whole, without) if turn % 2 else (without, whole))
-            }
+            {side: _cpu_ms(rig, side, process) for side in ((whole, without) if turn % 2 else (without, whole))}
             for turn in range(PAIRS + 1)
         ][1:]  # The first only warms the caches.
         saved = [pair[without] - pair[whole] for pair in pairs]
@@ -78,10 +74,8 @@ def _append(collection: Path, file: str, code: str) -> None:
         print(code, file=source)
 
 
-def _cpu_ms(rig: Rig, collection: Path, process: str, *, is_first: bool) -> float:
+def _cpu_ms(rig: Rig, collection: Path, process: str) -> float:
     home = collection.parents[2]
-    if is_first:
-        shutil.rmtree(home / "buildhost.sandbox", ignore_errors=True)
     run = rig.ansible.play([task("exec", name="box", command="true")], ANSIBLE_COLLECTIONS_PATH=home, ANSIBLE_HOME=home)
     check(run.wait(0).result["rc"] == 0, "exit code")
     record = rig.scratch / process

@@ -10,7 +10,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action.normal import ActionModule as NormalAction
 
 from ..plugin_utils._orphan import ending_with_the_controller
-from ..plugin_utils._packing import reusing_payload, without_garbage_collection
+from ..plugin_utils._packing import reusing_payload
 
 if TYPE_CHECKING:
     from ..plugin_utils._linked_task import LinkedTask
@@ -45,7 +45,7 @@ class ActionModule(NormalAction):
         return result
 
     def _configure_module(self, *args: Any, **kwargs: Any) -> Any:
-        with without_garbage_collection(), reusing_payload(str(self._task.action).rpartition(".")[2]):
+        with reusing_payload(str(self._task.action).rpartition(".")[2]):
             return super()._configure_module(*args, **kwargs)
 
     def _low_level_execute_command(self, *args: Any, **kwargs: Any) -> Any:

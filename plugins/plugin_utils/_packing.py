@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import gc
 import hashlib
 import os
 import sys
@@ -17,15 +16,6 @@ from ansible import constants, release
 _PLUGINS = Path(__file__).parents[1]
 _ENDINGS = "-ZIP_DEFLATED", "-ZIP_DEFLATED-none"  # Of a payload's name, before ansible-core 2.19 and since.
 _DIGEST_SIZE = hashlib.sha256().digest_size
-
-
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 @contextmanager

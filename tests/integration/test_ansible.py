@@ -23,9 +23,7 @@ compiled = set()
 def note(event, args):
     what = None
     if event == "compile" and ".zip/" not in str(args[1]) and "Deadlines and cancellation." in str(args[0]):
-        what = f"pack {{gc.isenabled()}}"
-    elif event == "subprocess.Popen" and "AnsiballZ_" in str(args[1]):
-        what = f"launch {{gc.isenabled()}}"
+        what = "pack"
     elif event == "import" and args[0] == "docker":
         what = f"import {{gc.isenabled()}}"
     elif event == "socket.connect" and str(args[1]).endswith(".sock"):
@@ -67,14 +65,13 @@ def test_the_defaults_of_one_module_do_not_reach_another_through_their_action_pl
     assert (ran["stdout"], lab.left()) == ("default", ["box-vol"])
 
 
-def test_garbage_collection_pauses_only_while_the_module_is_packed_and_imported(lab, ansible, tmp_path):
-    """Each of these notes whether the collector is on: the worker as it packs and launches, the module likewise."""
+def test_garbage_collection_pauses_only_for_the_imports_and_each_file_is_compiled_once(lab, ansible, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(tmp_path / "log")))
     lab.sandbox()
     ansible.play([task("exec", name="box", command="true")], PYTHONPATH=tmp_path).wait(rc=0)
     seen = set((tmp_path / "log").read_text().splitlines())
-    assert {"pack False", "launch True", "import False", "connect True", "compile once"} <= seen
-    assert not {"pack True", "import True", "launch False", "connect False", "compile twice"} & seen
+    assert {"import False", "connect True", "compile once"} <= seen
+    assert not {"import True", "connect False", "compile twice"} & seen
 
 
 def test_a_packed_module_is_reused_until_its_source_changes_or_the_copy_is_damaged(lab, ansible, tmp_path):
