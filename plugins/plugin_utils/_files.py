@@ -32,9 +32,9 @@ class ControllerFiles:
     With `replaces_results`, as for the role sandbox_build, dest and the log are emptied before their first use.
     """
 
-    def __init__(self, task: Any, loader: Any, *, replaces_results: bool) -> None:
+    def __init__(self, module: str, task: Any, loader: Any, *, replaces_results: bool) -> None:
         self._args: Mapping[str, Any] = dict(task.args)
-        self._module = task.action.rpartition(".")[2]  # In ansible-core 2.16, resolved_action is the action plugin.
+        self._module = module
         self._search_path = task.get_search_path()
         self._loader = loader
         self._has_old_results = replaces_results

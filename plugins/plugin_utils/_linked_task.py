@@ -21,13 +21,21 @@ class LinkedTask:
     """`role` is what the role sandbox_build asks for, with the keys spool_directory and replace_results."""
 
     def __init__(
-        self, task: Any, loader: Any, task_vars: Any, role: dict[str, Any], *, has_files: bool, is_shown: bool
+        self,
+        module: str,
+        task: Any,
+        loader: Any,
+        task_vars: Any,
+        role: dict[str, Any],
+        *,
+        has_files: bool,
+        is_shown: bool,
     ) -> None:
         self._host = task_vars["inventory_hostname"]
         self._spool_directory = role.get("spool_directory") or _SPOOL_DIRECTORY
         self._display = LiveDisplay(self._host, task_vars.get("ansible_play_batch", [])) if is_shown else None
         replaces = role.get("replace_results", False)
-        files = ControllerFiles(task, loader, replaces_results=replaces) if has_files else None
+        files = ControllerFiles(module, task, loader, replaces_results=replaces) if has_files else None
         self._client = LinkClient(files, self._display) if has_files or is_shown else None
 
     def options(self) -> dict[str, Any]:

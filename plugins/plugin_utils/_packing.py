@@ -8,48 +8,46 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from ansible import constants, release
 
+from . import _store
+
 _PLUGINS = Path(__file__).parents[1]
 _ENDINGS = "-ZIP_DEFLATED", "-ZIP_DEFLATED-none"  # Of a payload's name, before ansible-core 2.19 and since.
-_DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 @contextmanager
 def reusing_payload(module: str) -> Iterator[None]:
     """Ansible keeps a packed module until its run ends. This carries it over to the next. It holds no options."""
-    names = [f"ansible_collections.buildhost.sandbox.plugins.modules.{module}{ending}" for ending in _ENDINGS]
-    of_this_run = Path(constants.DEFAULT_LOCAL_TMP, "ansiballz_cache")  # type: ignore[attr-defined]
-    stored = Path(constants.ANSIBLE_HOME, "buildhost.sandbox")  # type: ignore[attr-defined]
-    if any((of_this_run / name).exists() for name in names):
+    if payload_of_this_run(module):
         yield
         return
     sources = _sources()
-    is_restored = any(_restore(stored / name, of_this_run / name, sources) for name in names)
+    is_restored = any(_restore(path, sources) for path in _cache_paths(module))
     yield
-    if not is_restored and sources == _sources():
-        for name in names:
-            with suppress(OSError):  # A home that cannot be written only costs time.
-                payload = (of_this_run / name).read_bytes()
-                stored.mkdir(mode=0o700, parents=True, exist_ok=True)
-                (stored / name).write_bytes(hashlib.sha256(sources + payload).digest() + payload)
+    if not is_restored and (payload := payload_of_this_run(module)) and sources == _sources():
+        _store.save(payload.name, sources, payload.read_bytes())
 
 
-def _restore(stored: Path, target: Path, sources: bytes) -> bool:
-    """The digest tells both a payload of other sources and a half-written one."""
-    with suppress(OSError):
-        content = stored.read_bytes()
-        digest, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
-        if digest == hashlib.sha256(sources + payload).digest():
-            target.parent.mkdir(exist_ok=True)
-            part = target.with_name(f"part-{os.getpid()}")  # Another worker may be reading the target.
-            part.write_bytes(payload)
-            part.rename(target)
-            return True
-    return False
+def payload_of_this_run(module: str) -> Path | None:
+    return next(filter(Path.exists, _cache_paths(module)), None)
+
+
+def _cache_paths(module: str) -> list[Path]:
+    cache = Path(constants.DEFAULT_LOCAL_TMP, "ansiballz_cache")  # type: ignore[attr-defined]
+    return [cache / f"ansible_collections.buildhost.sandbox.plugins.modules.{module}{ending}" for ending in _ENDINGS]
+
+
+def _restore(target: Path, sources: bytes) -> bool:
+    if payload := _store.load(target.name, sources):
+        target.parent.mkdir(exist_ok=True)
+        part = target.with_name(f"part-{os.getpid()}")  # Another worker may be reading the target.
+        part.write_bytes(payload)
+        part.rename(target)
+    return bool(payload)
 
 
 def _sources() -> bytes:

@@ -1,9 +1,11 @@
 """The modules under the real ansible and ansible-playbook."""
 
+import base64
 import json
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ import pytest
 from tests.support import proxy as faults
 from tests.support.controller import task
 from tests.support.lab import names
-from tests.support.machine import ROOT, children, processes, wait_for
+from tests.support.machine import ROOT, children, processes, sh, wait_for
 
 pytestmark = pytest.mark.versions
 
@@ -36,6 +38,13 @@ def note(event, args):
             print(what, file=file)
 sys.addaudithook(note)
 """
+
+
+def interpreter_named(path):
+    """It only has that name: it runs the Python that the tests' hosts have."""
+    path.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    path.chmod(0o755)
+    return str(path)
 
 
 def test_a_play_runs_a_command_stops_a_hung_one_and_destroys_the_sandbox(lab, ansible, stubborn):
@@ -67,6 +76,7 @@ def test_the_defaults_of_one_module_do_not_reach_another_through_their_action_pl
 
 def test_garbage_collection_pauses_only_for_the_imports_and_each_file_is_compiled_once(lab, ansible, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(tmp_path / "log")))
+    ansible.python = interpreter_named(tmp_path / "python3.0")  # So that it gets no bytecode.
     lab.sandbox()
     ansible.play([task("exec", name="box", command="true")], PYTHONPATH=tmp_path).wait(rc=0)
     seen = set((tmp_path / "log").read_text().splitlines())
@@ -90,9 +100,34 @@ def test_a_packed_module_is_reused_until_its_source_changes_or_the_copy_is_damag
     source = collection / "plugins/module_utils/_ops/common/inventory.py"
     source.write_text(source.read_text().replace("No such sandbox", "Reworded"))
     assert run() == (True, "Reworded")
-    (stored,) = (ansible.directory / "buildhost.sandbox").iterdir()
-    stored.write_bytes(stored.read_bytes()[:-1000])
+    for stored in (ansible.directory / "buildhost.sandbox").iterdir():
+        stored.write_bytes(stored.read_bytes()[:-1000])
     assert run() == (True, "Reworded")
+
+
+@pytest.mark.parametrize("pipelining", [False, True])
+def test_only_a_host_with_the_controllers_python_gets_bytecode_and_another_can_do_without(
+    lab, ansible, tmp_path, pipelining
+):
+    log, python = tmp_path / "log", ansible.bin / "python"
+    (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(log)))
+    name, version = python.resolve().name, sh(python, "-c", "import sys; print(sys.version_info[:2])")
+    other_zip = base64.b64encode(b"PK\3\4" + b"private" * 9).decode()
+    lab.sandbox()
+
+    def compiles(interpreter_name):
+        ansible.python = interpreter_named(tmp_path / interpreter_name)
+        log.write_text("")
+        exec_task = task("exec", name="box", command="cat", stdin=other_zip)
+        run = ansible.play([exec_task], PYTHONPATH=tmp_path, ANSIBLE_PIPELINING=pipelining).wait(rc=0)
+        assert run.result["stdout"] == other_zip
+        return "compile once" in log.read_text()
+
+    is_really_another = version.strip() != str(sys.version_info[:2])  # As under the oldest Ansible.
+    assert (compiles("python3.0"), compiles(name)) == (True, is_really_another)
+    assert not [
+        each for each in (ansible.directory / "buildhost.sandbox").iterdir() if other_zip.encode() in each.read_bytes()
+    ]
 
 
 def test_a_leftover_fails_the_play(lab, ansible):
