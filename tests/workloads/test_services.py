@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.support import proxy as faults
 from tests.support.machine import processes, wait_for
+from tests.support.trees import plant
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("workloads")]
 
@@ -112,8 +114,20 @@ def test_other_settings_are_named_without_their_values(lab, web):
 )
 def test_a_service_that_is_never_ready_fails_the_task_and_all_is_taken_back(lab, web, settings, words):
     services = [web, {"name": "db", "image": lab.image, "env": {"P": PASSWORD}, **settings}]
-    result = lab.fails("run", "The service db", words, **lab.job("true", services=services))
+    result = lab.fails("run", "The service db", words, **lab.job("true", services=services, keep="on_failure"))
     assert (result["steps"], result["verified"], lab.left()) == ([], True, [])
+
+
+def test_the_source_is_copied_in_while_a_service_starts_and_the_steps_wait_for_both(lab, proxy, web, tmp_path):
+    def open_the_gate():
+        (service,) = [each for each in lab.client.containers() if each["Names"][0].endswith("service-web")]
+        lab.client.exec_start(lab.client.exec_create(service, ["touch", "/data/gate"]))
+
+    src = plant(tmp_path / "src", {"Makefile": "copied "})
+    web["command"][2] = f"until [ -e /data/gate ]; do sleep 0.1; done; sleep 1; {web['command'][2]}"
+    proxy.on("HEAD /containers/.*/archive.*Makef", faults.before(open_the_gate), times=1)  # The look after the copy.
+    job = lab.job("cat Makefile; wget -qO- web/starts | wc -l", src=str(src), services=[{**web, "ready_timeout": 60}])
+    assert lab.ok("run", **job)["steps"][0]["stdout"] == "copied 1"
 
 
 def test_two_services_on_one_port_are_refused_also_with_a_ready_command(lab, postgres):

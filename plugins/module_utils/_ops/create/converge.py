@@ -43,10 +43,20 @@ class _PartFailed(Exception):
 
 
 class Convergence:
-    """One attempt. With `must_be_new`, a name that is in use is refused. The caller runs `rollback` on a failure."""
+    """One attempt. The caller runs `rollback` on a failure.
+
+    With `must_be_new`, a name that is in use is refused. Without `awaits_helpers`, the caller has to wait for them.
+    """
 
     def __init__(
-        self, engine: Engine, keys: LabelKeys, spec: SandboxSpec, *, recreate: bool = False, must_be_new: bool = False
+        self,
+        engine: Engine,
+        keys: LabelKeys,
+        spec: SandboxSpec,
+        *,
+        recreate: bool = False,
+        must_be_new: bool = False,
+        awaits_helpers: bool = True,
     ) -> None:
         self.rollback = CreateRollback(engine, keys, spec.name)
         self._engine = engine
@@ -54,6 +64,7 @@ class Convergence:
         self._spec = spec
         self._recreate = recreate
         self._must_be_new = must_be_new
+        self._awaits_helpers = awaits_helpers
         self._outcome: Outcome[SandboxContainers | None] = Outcome(None)
 
     def predict(self) -> Outcome[None]:
@@ -229,6 +240,7 @@ class Convergence:
         if stranded:
             self._include(lifecycle.stop(self._engine, [each.resource for each in stranded]))
         start_helpers(self._engine, self._keys, [each for each in inspected if not each.alive] + stranded)
-        await_helpers(self._engine, self._keys, main, inspected)
+        if self._awaits_helpers:
+            await_helpers(self._engine, self._keys, main, inspected)
         helpers = [each._replace(state="running") if each in idle else each for each in containers.helpers]
         return containers._replace(helpers=helpers)

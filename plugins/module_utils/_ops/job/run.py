@@ -17,7 +17,7 @@ from ..._model.counters import Usage, total_usage
 from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, SandboxRemoved
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
-from ..._model.resources import Resource
+from ..._model.resources import Container, Resource
 from ..._model.sandbox import SandboxContainers
 from ..._model.services import service_name
 from ..._model.spec import SandboxSpec
@@ -25,7 +25,9 @@ from ..._model.workspace import REPO
 from ..cache.restore import restore
 from ..cache.save import save
 from ..common import lifecycle
+from ..common.helpers import await_helpers
 from ..common.inventory import list_resources
+from ..common.parallel import in_parallel
 from ..common.watchdog import watchdog
 from ..create.converge import Convergence
 from ..execute.run import ExecResult
@@ -82,10 +84,11 @@ class _JobRun:
         self.engine = engine
         self.keys = keys
         self.job = job
-        self.convergence = Convergence(engine, keys, job.sandbox, must_be_new=True)
+        self.convergence = Convergence(engine, keys, job.sandbox, must_be_new=True, awaits_helpers=False)
         self.outcome = Outcome(JobResult(name=job.sandbox.name, cache=[CacheResult(each.key) for each in job.caches]))
         self.other_leftovers: list[Resource] = []  # Of a save. The sandbox's teardown does not cover them.
         self.source: SourceInfo | None = None
+        self.awaits_helpers = False  # It stays true if one fails: the create has failed, and nothing is kept.
         self.has_run_steps = False
         self.is_stopped = False
 
@@ -116,7 +119,9 @@ class _JobRun:
         containers = created.value
         if containers:
             with outcome.catching():
-                self._work(containers)
+                if self._fill_workspace(containers.main):  # The services and the proxy are starting meanwhile.
+                    self._await_helpers(containers)
+                    self._run_steps(containers)
         self._note_job_timeout()
         if containers and self.has_run_steps and not self.outcome.is_cut_short:
             self._collect(containers)
@@ -124,24 +129,33 @@ class _JobRun:
             outcome.problems += refusal_notes(outcome.value.egress)
         if not (self.has_run_steps or outcome.problems or outcome.failures):  # A teardown clears any other cause.
             outcome.problems.append("No step was run, as the sandbox could not be made ready.")
-        keep = self.job.keep_on_failure and outcome.has_errors and not self.outcome.is_cut_short
+        keep = self.job.keep_on_failure and outcome.has_errors and not (outcome.is_cut_short or self.awaits_helpers)
         if not (containers and keep and self._keep(containers)) and self.convergence.rollback.is_needed:
             outcome.include_cleanup(self.convergence.rollback.run(CLOSING_SECONDS))
         outcome.remaining += self.other_leftovers
 
-    def _work(self, containers: SandboxContainers) -> None:
+    def _fill_workspace(self, main: Container) -> bool:
+        """Restores the caches and copies the source in. False after a failure."""
         job, outcome = self.job, self.outcome
         for cache, result in zip(job.caches, outcome.value.cache):
             with outcome.catching():
-                restored = restore(self.engine, self.keys, containers.main, cache)
+                restored = restore(self.engine, self.keys, main, cache)
                 outcome.include(restored)
                 result.restored_from = restored.value
             if outcome.failed:
-                return
+                return False
         if job.src and self.source:
-            outcome.include(copy_into(Route(self.engine, self.keys, containers.main), job.src, self.source, REPO))
-            if outcome.failed:
-                return
+            outcome.include(copy_into(Route(self.engine, self.keys, main), job.src, self.source, REPO))
+            return not outcome.failed
+        return True
+
+    def _await_helpers(self, containers: SandboxContainers) -> None:
+        self.awaits_helpers = True
+        await_helpers(self.engine, self.keys, containers.main, in_parallel(self.engine.inspect, containers.helpers))
+        self.awaits_helpers = False
+
+    def _run_steps(self, containers: SandboxContainers) -> None:
+        job, outcome = self.job, self.outcome
         sensitive = [
             *job.sandbox.main.env.values(),
             *(text for each in job.sandbox.containers if service_name(each.role) for text in each.env.values()),
