@@ -24,9 +24,9 @@ from ..module_utils._link.wire import CHUNK, ERRORS, TOKEN_LENGTH, Message, Toke
 from ..module_utils._model.errors import SandboxError
 from ..module_utils._ops.common.watchdog import watchdog
 from ..module_utils._text.display import one_line
+from ._channel import NoModule, PollingChannel
 from ._files import ControllerFiles
 from ._live import LiveDisplay
-from ._relay import NoModule, PollingRelay
 
 _WIND_DOWN = 30.0  # For taking back a fetch that was cut short.
 _RETRIES, _RETRY_PAUSE = 2, 1.0
@@ -50,24 +50,24 @@ class LinkClient:
         self.failure: str | None = None
         self._files = files
         self._display = display
-        self._relay: PollingRelay | None = None
+        self._channel: PollingChannel | None = None
         self._requests = 0
         self._module_ended = threading.Event()
         self._thread = threading.Thread(target=contextvars.copy_context().run, args=(self._run,), daemon=True)
 
-    def start(self, relay: PollingRelay) -> None:
-        if not self._relay:
-            self._relay = relay
+    def start(self, channel: PollingChannel) -> None:
+        if not self._channel:
+            self._channel = channel
             self._thread.start()
 
     def close(self) -> None:
         self._module_ended.set()
-        if self._relay:
+        if self._channel:
             if self._requests:  # The module's last answer may still be on its way.
                 self._thread.join(_TIME_TO_END)
-            self._relay.close()
+            self._channel.close()
             self._thread.join(_WIND_DOWN)
-            self._relay.close()  # It may have been starting.
+            self._channel.close()  # It may have been starting.
 
     def _run(self) -> None:
         try:
@@ -86,10 +86,10 @@ class LinkClient:
 
     def _tell_module(self, failure: str) -> None:
         """Or it would wait for a reply until its deadline."""
-        relay = cast(PollingRelay, self._relay)
-        relay.close()
+        channel = cast(PollingChannel, self._channel)
+        channel.close()
         with suppress(Exception):
-            relay.exchange(Message({"broken": failure, "live": False}))
+            channel.exchange(Message({"broken": failure, "live": False}))
 
     def _next_call(self, reply: Message) -> Message:
         """Sends the reply to the last call. Live output and the log are dealt with while it waits."""
@@ -117,15 +117,15 @@ class LinkClient:
 
     def _exchange(self, request: Message) -> Message:
         """A request may be sent again: the module knows it by its number, and repeats its answer."""
-        relay = cast(PollingRelay, self._relay)
+        channel = cast(PollingChannel, self._channel)
         for _ in range(_RETRIES):
             try:
-                return relay.exchange(request)
+                return channel.exchange(request)
             except (OSError, EOFError, AnsibleError):
-                relay.close()
+                channel.close()
                 self._module_ended.wait(_RETRY_PAUSE)
                 self._check()
-        return relay.exchange(request)
+        return channel.exchange(request)
 
     def _check(self) -> None:
         if self._module_ended.is_set():

@@ -9,10 +9,10 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._link.option import LINK_OPTION
+from ._channel import open_channel
 from ._files import ControllerFiles
 from ._link import LinkClient
 from ._live import LiveDisplay
-from ._relay import open_relay
 
 _SPOOL_DIRECTORY = "/var/tmp"  # /tmp is often in memory.
 
@@ -44,7 +44,7 @@ class LinkedTask:
 
     def start(self, connection: Any, interpreter: str) -> None:
         if self._client:
-            self._client.start(open_relay(connection, interpreter, self._client.tokens))
+            self._client.start(open_channel(connection, interpreter, self._client.tokens))
 
     def close(self) -> None:
         if self._client:

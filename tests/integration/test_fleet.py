@@ -109,7 +109,7 @@ def test_ending_the_task_early_leaves_nothing_on_any_host(fleet, ending, tmp_pat
         assert fleet.commands[host].pids() == []
     wait_for(
         lambda: not [words for _, _, words in processes() if "SCM_RIGHTS" in words and str(fleet.port) in words],
-        "the relays to end",
+        "the connectors to end",
     )
     assert fleet.temporary_files() == []
 

@@ -84,12 +84,12 @@ class LinkServer:
 
     def _accept(self) -> None:
         while True:
-            relay, _ = self._listener.accept()
-            with relay, suppress(OSError, EOFError, ValueError):
-                relay.settimeout(_GREETING_TIME)
-                if relay.recv(TOKEN_LENGTH) == self._tokens.controller.encode():
-                    relay.sendall(self._tokens.module.encode())
-                    _, (stdin, stdout), _, _ = socket.recv_fds(relay, 1, 2)
+            connector, _ = self._listener.accept()
+            with connector, suppress(OSError, EOFError, ValueError):
+                connector.settimeout(_GREETING_TIME)
+                if connector.recv(TOKEN_LENGTH) == self._tokens.controller.encode():
+                    connector.sendall(self._tokens.module.encode())
+                    _, (stdin, stdout), _, _ = socket.recv_fds(connector, 1, 2)
                     with open(stdin, "rb") as requests, open(stdout, "wb") as responses:
                         self._serve(requests, responses)
 

@@ -2,10 +2,10 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """What a module and its action plugin say to each other while the module runs.
 
-The module listens on an abstract unix socket, which has no file and no port. The action plugin starts RELAY on the
-host, over Ansible's connection and without become, and RELAY hands its stdin and stdout to the module. The controller
-then sends requests, and the module answers each with live output, a piece of the log, or a call of its own. The next
-request brings that call's reply. So one relay can serve a whole task, or each request can have a relay of its own.
+The module listens on an abstract unix socket, which has no file and no port. The action plugin starts the script
+CONNECTOR on the host, over Ansible's connection and without become, and it hands its stdin and stdout to the module.
+The controller then sends requests, and the module answers each with live output, a piece of the log, or a call of its
+own. The next request brings that call's reply. So one connector can serve a whole task, or only one request.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _LENGTHS = struct.Struct(">II")
 _LARGEST_PART = 64 * MIB
 
 # It reads the three tokens from stdin, as any user can read a command line, and the socket's name once it is bound.
-RELAY = f"""
+CONNECTOR = f"""
 import array, os, socket, time
 tokens = b""
 while len(tokens) < {3 * TOKEN_LENGTH}:

@@ -13,18 +13,18 @@ import tempfile
 from contextlib import suppress
 from typing import IO, Any, cast
 
-from ..module_utils._link.wire import RELAY, Message, Tokens, read_message
+from ..module_utils._link.wire import CONNECTOR, Message, Tokens, read_message
 from ..module_utils._text.display import one_line
 
 _NOT_EXECUTABLE = 126
 
 
 class NoModule(Exception):
-    """The relay ran, and the module was not listening. Nothing was delivered."""
+    """The connector ran, and the module was not listening. Nothing was delivered."""
 
 
-class PollingRelay:
-    """Starts a relay for each request, and writes the request to its stdin."""
+class PollingChannel:
+    """Starts a connector for each request, and writes the request to its stdin."""
 
     def __init__(self, connection: Any, interpreter: str, tokens: Tokens) -> None:
         self._connection = copy.copy(connection)  # The task's own is busy with the module, and may expect become.
@@ -33,7 +33,7 @@ class PollingRelay:
         self._greeting = f"{tokens.module}\n".encode()
         # Only the become user may be able to run the modules' interpreter.
         script = f'{interpreter} -ISc "$1" && exit; [ $? -ge {_NOT_EXECUTABLE} ] && exec python3 -ISc "$1"'
-        self._command = shlex.join(["/bin/sh", "-c", script, "sh", RELAY])
+        self._command = shlex.join(["/bin/sh", "-c", script, "sh", CONNECTOR])
 
     def exchange(self, request: Message) -> Message:
         stdin = b"".join([self._tokens, *request.parts()])
@@ -50,7 +50,7 @@ class PollingRelay:
         return self._connection.exec_command(self._command, in_data=stdin, sudoable=False)
 
 
-class FileRelay(PollingRelay):
+class FileChannel(PollingChannel):
     """For a connection that cannot write to a command's stdin, such as paramiko_ssh. The file goes once it is open."""
 
     def _run(self, stdin: bytes) -> Any:
@@ -66,8 +66,8 @@ class FileRelay(PollingRelay):
         return self._connection.exec_command(shlex.join(["/bin/sh", "-c", script, "sh", path]), sudoable=False)
 
 
-class StreamingRelay(PollingRelay):
-    """Keeps one relay for the whole task. Ansible's own exec_command takes quadratic time over a large output."""
+class StreamingChannel(PollingChannel):
+    """Keeps one connector for the whole task. Ansible's own exec_command takes quadratic time over a large output."""
 
     _process: subprocess.Popen[bytes] | None = None
 
@@ -110,16 +110,16 @@ class StreamingRelay(PollingRelay):
         return [ssh, "-o", "ControlMaster=no", *words]  # Or it races with the module's own ssh to become the master.
 
 
-def open_relay(connection: Any, interpreter: str, tokens: Tokens) -> PollingRelay:
+def open_channel(connection: Any, interpreter: str, tokens: Tokens) -> PollingChannel:
     """Only Ansible's own code can answer ssh's prompt for a password."""
     is_plain_ssh = connection.transport == "ssh" and not (
         connection.get_option("password") or connection._play_context.password
     )
     if is_plain_ssh or connection.transport == "local":
-        return StreamingRelay(connection, interpreter, tokens)
-    return (PollingRelay if connection.has_pipelining else FileRelay)(connection, interpreter, tokens)
+        return StreamingChannel(connection, interpreter, tokens)
+    return (PollingChannel if connection.has_pipelining else FileChannel)(connection, interpreter, tokens)
 
 
 def _why_not(code: int, stderr: bytes) -> Exception:
     words = one_line(stderr.decode(errors="replace"))
-    return OSError(f"the relay exited with code {code} on the host: {words}") if code else NoModule()
+    return OSError(f"the connector exited with code {code} on the host: {words}") if code else NoModule()
