@@ -30,11 +30,13 @@ def lab_on(guest, path):
     return Lab(engine, images.import_busybox(engine.client(), "localhost/busybox"))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def podman(guest):
     """As Debian installs it: crun under AppArmor, and its data on ext4."""
     guest.sh("systemctl start podman.socket")
-    return lab_on(guest, PODMAN)
+    lab = lab_on(guest, PODMAN)
+    yield lab
+    lab.clear()
 
 
 def rootless_docker(guest, user, *, delegate, flags=""):
