@@ -7,10 +7,11 @@ from tests.support.controller import task
 from tests.support.trees import contents, plant
 
 from .rig import Rig, Tasks, Timing, check, compare, shell
+from .timeline import show_timeline
 
 
-def _compare_jobs(rig: Rig, title: str, count: int, must: float, pairs: int, *, is_first: bool = False) -> None:
-    """Each job is a host of the play, so that Ansible runs them at once."""
+def _jobs(rig: Rig, count: int, *, is_first: bool = False) -> tuple[partial[Timing], partial[Timing]]:
+    """Ours and the peer's. Each job is a host of the play, so that Ansible runs them at once."""
     lab, hosts = rig.lab, [f"job{number}" for number in range(count)]
     src = plant(rig.scratch / "src", {"build.sh": "mkdir -p out; echo -n built >out/result"})
     (src / "out").mkdir(exist_ok=True)  # Or the peer's bind mount would make it.
@@ -29,16 +30,22 @@ def _compare_jobs(rig: Rig, title: str, count: int, must: float, pairs: int, *, 
 
     ours = task("run", **lab.job("sh build.sh", src=str(src), artifacts=["out"], dest=dest))
     peer = shell(f'docker run --rm -v {src}:/src -v "{dest}/out:/src/out" -w /src {lab.image} sh build.sh')
-    compare(title, partial(run, [ours]), partial(run, [peer]), must, pairs)
+    return partial(run, [ours]), partial(run, [peer])
 
 
 def job(rig: Rig) -> None:
-    _compare_jobs(rig, "a whole job, beside docker run", 1, 1.3, 11)
-    _compare_jobs(rig, "the same, with no packed module stored", 1, 1.3, 5, is_first=True)
+    ours, peer = _jobs(rig, 1)
+    compare("a whole job, beside docker run", ours, peer, 1.3, 11)
+    show_timeline(rig, ours)
+    compare("the same, with no packed module stored", *_jobs(rig, 1, is_first=True), 1.3, 7)
+    rig.ansible.rename_python("another-python")
+    compare("the same, stored, with no bytecode", ours, peer, 1.3, 11)
 
 
 def eight(rig: Rig) -> None:
-    _compare_jobs(rig, "eight jobs at once", 8, 1.5, 5)
+    compare("eight jobs at once", *_jobs(rig, 8), 1.5, 7)
+    rig.ansible.rename_python("another-python")
+    compare("the same, with no bytecode", *_jobs(rig, 8), 1.5)
 
 
 def steps(rig: Rig) -> None:

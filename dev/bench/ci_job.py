@@ -12,6 +12,7 @@ from tests.support.workload_images import import_workload
 
 from .peer_job import docker
 from .rig import Rig, Tasks, Timing, check, compare
+from .timeline import show_timeline
 
 _INSTALL = ["python3 -m venv .venv", ".venv/bin/pip install -r requirements.txt"]
 _TEST = ".venv/bin/python -m pytest --junitxml=reports/junit.xml"
@@ -69,7 +70,8 @@ def ci_job(rig: Rig) -> None:
         return timing
 
     ours(save=True)
-    compare("a CI job", partial(ours, save=False), partial(run, _peer(lab, image, database, src, dest)), 0.33, 3)
+    compare("a CI job", partial(ours, save=False), partial(run, _peer(lab, image, database, src, dest)), 0.33, 5)
+    show_timeline(rig, partial(ours, save=False))
 
 
 def _peer(lab: Lab, image: str, database: str, src: Path, dest: Path) -> Tasks:

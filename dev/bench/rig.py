@@ -35,13 +35,14 @@ class Rig:
         self.ansible.environment["DOCKER_HOST"] = engine.url
         self.results: list[dict[str, Any]] = []  # Those of the last play.
         self.output = ""
+        self.began = 0.0
 
     def play(self, tasks: Tasks, rc: int = 0, *flags: object, hosts: str = "localhost") -> Timing:
         os.sync()  # So that no run pays for the writes of the one before.
-        began = time.monotonic()
+        self.began = time.monotonic()
         run = self.ansible.play(tasks, *flags, hosts=hosts)
         wait_for_exit(run.process.pid)
-        whole = time.monotonic() - began
+        whole = time.monotonic() - self.began
         self.results, self.output = run.wait(rc).results, run.output
         return Timing(whole, sum(result["seconds"] for result in self.results))
 

@@ -10,16 +10,19 @@ from tests.support.machine import ROOT
 
 from .rig import Rig, check
 
-PAIRS = 11
+PAIRS = 21
 
 ACTION, QUICK_START = "action/sandbox.py", "module_utils/_ansible/quick_start.py"
 NOTHING = "lambda *_: __import__('contextlib').nullcontext()"
 
-# The process that a trick speeds up, its file under plugins/, and a last line for that file that takes it out.
+SAME, OTHER = "python{}.{}".format(*sys.version_info), "another-python"  # Only the first gets bytecode.
+
+# The process that a trick speeds up, the host's Python, a file under plugins/, and a last line that takes it out.
 TRICKS = {
-    "compiling each file once": ("module", QUICK_START, "sys.path_hooks.remove(_CompileOnce)"),
-    "no collection during imports": ("module", QUICK_START, "imports_done = gc.enable; gc.enable()"),
-    "reusing the packed module": ("worker", ACTION, f"reusing_payload = {NOTHING}"),
+    "sending bytecode": ("module", SAME, ACTION, "with_bytecode = lambda script, _: script"),
+    "compiling each file once": ("module", OTHER, QUICK_START, "sys.path_hooks.remove(_CompileOnce)"),
+    "no collection during imports": ("module", SAME, QUICK_START, "imports_done = gc.enable; gc.enable()"),
+    "reusing the packed module": ("worker", OTHER, ACTION, f"reusing_payload = {NOTHING}"),
 }
 
 # Each process is timed alone, as the noise of a whole ansible-playbook is larger than what a trick saves.
@@ -39,12 +42,12 @@ ActionModule.run = timed
 
 def tricks(rig: Rig) -> None:
     rig.lab.create()
-    python = rig.scratch / "python"
-    python.write_text(TIMED_PYTHON.format(python=sys.executable, scratch=rig.scratch))
-    python.chmod(0o755)
-    rig.ansible.python = str(python)
     whole = _copy(rig, "whole")
-    for number, (title, (process, file, undo)) in enumerate(TRICKS.items()):
+    for number, (title, (process, python_name, file, undo)) in enumerate(TRICKS.items()):
+        python = rig.scratch / python_name
+        python.write_text(TIMED_PYTHON.format(python=sys.executable, scratch=rig.scratch))
+        python.chmod(0o755)
+        rig.ansible.python = str(python)
         without = _copy(rig, f"without-{number}")
         _append(without, file, undo)
         pairs = [

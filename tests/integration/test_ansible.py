@@ -40,13 +40,6 @@ sys.addaudithook(note)
 """
 
 
-def interpreter_named(path):
-    """It only has that name: it runs the Python that the tests' hosts have."""
-    path.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
-    path.chmod(0o755)
-    return str(path)
-
-
 def test_a_play_runs_a_command_stops_a_hung_one_and_destroys_the_sandbox(lab, ansible, stubborn):
     lab.sandbox()
     run = ansible.play(
@@ -76,7 +69,7 @@ def test_the_defaults_of_one_module_do_not_reach_another_through_their_action_pl
 
 def test_garbage_collection_pauses_only_for_the_imports_and_each_file_is_compiled_once(lab, ansible, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(tmp_path / "log")))
-    ansible.python = interpreter_named(tmp_path / "python3.0")  # So that it gets no bytecode.
+    ansible.rename_python("python3.0")  # So that it gets no bytecode.
     lab.sandbox()
     ansible.play([task("exec", name="box", command="true")], PYTHONPATH=tmp_path).wait(rc=0)
     seen = set((tmp_path / "log").read_text().splitlines())
@@ -116,7 +109,7 @@ def test_only_a_host_with_the_controllers_python_gets_bytecode_and_another_can_d
     lab.sandbox()
 
     def compiles(interpreter_name):
-        ansible.python = interpreter_named(tmp_path / interpreter_name)
+        ansible.rename_python(interpreter_name)
         log.write_text("")
         exec_task = task("exec", name="box", command="cat", stdin=other_zip)
         run = ansible.play([exec_task], PYTHONPATH=tmp_path, ANSIBLE_PIPELINING=pipelining).wait(rc=0)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -128,6 +129,13 @@ class Controller:
         }
         (pid,) = [pid for pid, parent in ours.items() if parent not in ours]
         return pid
+
+    def rename_python(self, name):
+        """The hosts keep their Python, but the controller knows it only by this name."""
+        script = self.directory / name
+        script.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+        script.chmod(0o755)
+        self.python = str(script)
 
     def interpreter(self):
         return "-e", f"ansible_python_interpreter={self.python}"
