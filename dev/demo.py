@@ -42,7 +42,7 @@ def sweep(engine: engines.Engine, image: str, prefix: str) -> int:
         volumes = client.volumes(filters={"label": f"{prefix}=1"})["Volumes"] or []
         for volume in volumes:
             client.remove_volume(volume["Name"])
-        client.remove_image(image)
+        images.remove_with_derived(client, image)
     return len(containers) + len(volumes)
 
 

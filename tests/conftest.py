@@ -78,10 +78,10 @@ def make_image(engine):
         return made[-1]
 
     yield make
-    if not machine.IS_ROOT:  # A private engine takes its images with it.
+    if not machine.IS_ROOT:
         with engine.client() as client:
             for name in made:
-                client.remove_image(name)
+                images.remove_with_derived(client, name)
 
 
 @pytest.fixture(scope="session")

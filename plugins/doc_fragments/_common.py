@@ -344,7 +344,9 @@ options:
             exposes no TCP port, the service counts as ready immediately.
         type: raw
       ready_timeout:
-        description: How long to wait for the service to become ready, at most 1h.
+        description:
+          - How long to wait for the service to become ready, at most 1h.
+          - A job restores its caches and copies its source while the service starts, and only then begins to wait.
         type: raw
         default: 2m
   memory:

@@ -51,6 +51,13 @@ def import_busybox(client, name, *changes, without=()):
     return import_archive(client, name, archive, ["ENV PATH=/bin", *changes])
 
 
+def remove_with_derived(client, name):
+    """For a user's own engine. A private one takes its images with it."""
+    made_from_it = {"label": f"buildhost.sandbox.derived.from={client.inspect_image(name)['Id']}"}
+    for image in [*client.images(filters=made_from_it, quiet=True), name]:
+        client.remove_image(image)
+
+
 def debian_archive():
     """A small Debian with git, pip and pytest, made once with debootstrap and kept in the cache."""
     return bootstrapped("debian.tar", "bookworm", "--include=git,python3-pip,python3-pytest")
