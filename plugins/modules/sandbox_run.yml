@@ -109,8 +109,8 @@ DOCUMENTATION:
       choices:
         never: Always remove the sandbox.
         on_failure:
-          If the job fails, stop the sandbox and keep it for debugging. If the job is cancelled, the sandbox is still
-          removed.
+          If the job fails, stop the sandbox and keep it for debugging. If the job is cancelled, or a service does not
+          become ready, the sandbox is still removed.
       default: never
     timeout:
       description:

@@ -14,7 +14,9 @@ import marshal
 import os
 import re
 import sys
+from contextlib import suppress
 from importlib.util import MAGIC_NUMBER
+from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from . import _store
@@ -32,17 +34,23 @@ def is_our_python(interpreter: str, *, is_local: bool) -> bool:
 
 def with_bytecode(script: bytes, module: str) -> bytes:
     """The zip file is taken from Ansible's cache, as the script also holds the options, which may hold another."""
-    payload = payload_of_this_run(module)
-    found = payload and _BASE64_ZIP.search(payload.read_bytes())
-    if not (payload and found and found[0] in script and os.access(_store.DIRECTORY, os.W_OK)):
-        return script
-    name, plain = f"{module}-bytecode", found[0]
-    with payload.with_name("bytecode.lock").open("w") as lock:
+    with suppress(OSError):  # As from a home that has no locks. That only costs time.
+        payload = payload_of_this_run(module)
+        if payload and (found := _BASE64_ZIP.search(payload.read_bytes())) and found[0] in script:
+            return script.replace(found[0], _compiled_once(found[0], payload.with_name(f"{module}-bytecode")))
+    return script
+
+
+def _compiled_once(base64_zip: bytes, of_this_run: Path) -> bytes:
+    """This run has a copy of its own, in case the stored one cannot be written, or another run replaces it."""
+    stored, made_from = _store.DIRECTORY / of_this_run.name, MAGIC_NUMBER + Path(__file__).read_bytes() + base64_zip
+    with of_this_run.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Or the worker of every host would compile it.
-        if not (compiled := _store.load(name, MAGIC_NUMBER + plain)):
-            compiled = _compiled(plain)
-            _store.save(name, MAGIC_NUMBER + plain, compiled)
-    return script.replace(plain, compiled)
+        if not (compiled := _store.load(stored, made_from) or _store.load(of_this_run, made_from)):
+            compiled = _compiled(base64_zip)
+            for path in (stored, of_this_run):
+                _store.save(path, made_from, compiled)
+    return compiled
 
 
 def _compiled(base64_zip: bytes) -> bytes:

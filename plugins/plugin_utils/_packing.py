@@ -8,7 +8,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ansible import constants, release
@@ -29,7 +29,7 @@ def reusing_payload(module: str) -> Iterator[None]:
     is_restored = any(_restore(path, sources) for path in _cache_paths(module))
     yield
     if not is_restored and (payload := payload_of_this_run(module)) and sources == _sources():
-        _store.save(payload.name, sources, payload.read_bytes())
+        _store.save(_store.DIRECTORY / payload.name, sources, payload.read_bytes())
 
 
 def payload_of_this_run(module: str) -> Path | None:
@@ -42,12 +42,14 @@ def _cache_paths(module: str) -> list[Path]:
 
 
 def _restore(target: Path, sources: bytes) -> bool:
-    if payload := _store.load(target.name, sources):
-        target.parent.mkdir(exist_ok=True)
-        part = target.with_name(f"part-{os.getpid()}")  # Another worker may be reading the target.
-        part.write_bytes(payload)
-        part.rename(target)
-    return bool(payload)
+    with suppress(OSError):
+        if payload := _store.load(_store.DIRECTORY / target.name, sources):
+            target.parent.mkdir(exist_ok=True)
+            part = target.with_name(f"part-{os.getpid()}")  # Another worker may be reading the target.
+            part.write_bytes(payload)
+            part.rename(target)
+            return True
+    return False
 
 
 def _sources() -> bytes:

@@ -15,17 +15,17 @@ DIRECTORY = Path(constants.ANSIBLE_HOME, "buildhost.sandbox")  # type: ignore[at
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
-def load(name: str, made_from: bytes) -> bytes | None:
+def load(path: Path, made_from: bytes) -> bytes | None:
     """The digest tells both a file that was made from something else and a half-written one."""
     with suppress(OSError):
-        stored = (DIRECTORY / name).read_bytes()
+        stored = path.read_bytes()
         digest, content = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
         if digest == hashlib.sha256(made_from + content).digest():
             return content
     return None
 
 
-def save(name: str, made_from: bytes, content: bytes) -> None:
+def save(path: Path, made_from: bytes, content: bytes) -> None:
     with suppress(OSError):  # A home that cannot be written only costs time.
-        DIRECTORY.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (DIRECTORY / name).write_bytes(hashlib.sha256(made_from + content).digest() + content)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_bytes(hashlib.sha256(made_from + content).digest() + content)

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,18 @@ def note(event, args):
     if what:
         with open({log!r}, "a") as file:
             print(what, file=file)
+sys.addaudithook(note)
+"""
+
+POOR_HOME = """
+import errno, sys
+def note(event, args):
+    if event == "fcntl.flock" and "_bytecode" in sys._getframe(1).f_code.co_filename:
+        print("lock", file=open({log!r}, "a"))
+        if {lacks!r} == "locks":
+            raise OSError(errno.ENOLCK, "No locks available")
+    elif event == "compile" and str(args[1]).startswith("ansible_collections/") and args[1].endswith("/runner.py"):
+        print("compile", file=open({log!r}, "a"))
 sys.addaudithook(note)
 """
 
@@ -105,6 +118,7 @@ def test_only_a_host_with_the_controllers_python_gets_bytecode_and_another_can_d
     log, python = tmp_path / "log", ansible.bin / "python"
     (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(log)))
     name, version = python.resolve().name, sh(python, "-c", "import sys; print(sys.version_info[:2])")
+    store = ansible.directory / "buildhost.sandbox"
     other_zip = base64.b64encode(b"PK\3\4" + b"private" * 9).decode()
     lab.sandbox()
 
@@ -117,10 +131,22 @@ def test_only_a_host_with_the_controllers_python_gets_bytecode_and_another_can_d
         return "compile once" in log.read_text()
 
     is_really_another = version.strip() != str(sys.version_info[:2])  # As under the oldest Ansible.
-    assert (compiles("python3.0"), compiles(name)) == (True, is_really_another)
-    assert not [
-        each for each in (ansible.directory / "buildhost.sandbox").iterdir() if other_zip.encode() in each.read_bytes()
-    ]
+    assert (compiles("python3.0"), list(store.glob("*-bytecode"))) == (True, [])
+    assert (compiles(name), list(store.glob("*-bytecode"))) == (is_really_another, [store / "sandbox_exec-bytecode"])
+    assert not [each for each in store.iterdir() if other_zip.encode() in each.read_bytes()]
+
+
+@pytest.mark.parametrize(("lacks", "compilations"), [("a store", 1), ("locks", 0)])
+def test_a_home_that_lacks_something_only_costs_time(lab, ansible, tmp_path, lacks, compilations):
+    log = tmp_path / "log"
+    (tmp_path / "sitecustomize.py").write_text(POOR_HOME.format(log=str(log), lacks=lacks))
+    if lacks == "a store":
+        (ansible.directory / "buildhost.sandbox").touch()
+    ansible.rename_python((ansible.bin / "python").resolve().name)
+    lab.sandbox()
+    run = ansible.play([task("exec", name="box", command="echo ran")] * 2, PYTHONPATH=tmp_path).wait(rc=0)
+    assert [result["stdout"] for result in run.results] == ["ran", "ran"]
+    assert Counter(log.read_text().split()) == +Counter(lock=2, compile=compilations)
 
 
 def test_a_leftover_fails_the_play(lab, ansible):

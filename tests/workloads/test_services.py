@@ -130,6 +130,17 @@ def test_the_source_is_copied_in_while_a_service_starts_and_the_steps_wait_for_b
     assert lab.ok("run", **job)["steps"][0]["stdout"] == "copied 1"
 
 
+def test_a_sandbox_that_is_removed_during_the_restore_is_not_blamed_on_a_service(lab, proxy, web):
+    def destroy():
+        lab.ok("destroy", name="box", **lab.engine.options)
+
+    cache = [{"key": "deps", "paths": ["deps"], "save": True}]
+    lab.ok("run", **lab.job("mkdir deps", cache=cache))
+    proxy.on("POST /containers/.*/wait", faults.before(destroy), times=1)
+    result = lab.fails("run", "was removed while", **lab.job("true", name="box", cache=cache, services=[web]))
+    assert (result["steps"], result["failures"], lab.client.containers(filters={"label": lab.prefix})) == ([], [], [])
+
+
 def test_two_services_on_one_port_are_refused_also_with_a_ready_command(lab, postgres):
     services = [{"name": name, "image": postgres, "ready": "pg_isready -h 127.0.0.1"} for name in "ab"]
     lab.fails("run", "both use port 5432", **lab.job("true", services=services))

@@ -11,7 +11,7 @@ from zipimport import zipimporter
 
 class _CompileOnce(zipimporter):
     def get_filename(self, fullname: str) -> str:
-        """zipimporter compiles a whole file only to tell its name. Ansible's payload holds nothing but source."""
+        """zipimporter compiles a whole file only to tell its name. Every file of the payload has its source."""
         stem = f"{self.archive}/{self.prefix}{fullname.rpartition('.')[2]}"
         return f"{stem}/__init__.py" if self.is_package(fullname) else f"{stem}.py"
 

@@ -14,7 +14,7 @@ from ..._files.source import Source, SourceInfo
 from ..._files.unpack import FetchResult
 from ..._model.cache import CacheSpec
 from ..._model.counters import Usage, total_usage
-from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, SandboxRemoved
+from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, PreconditionFailed, SandboxRemoved, VerificationFailed
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Container, Resource
@@ -25,12 +25,13 @@ from ..._model.workspace import REPO
 from ..cache.restore import restore
 from ..cache.save import save
 from ..common import lifecycle
+from ..common.gone import noticing_removal
 from ..common.helpers import await_helpers
 from ..common.inventory import list_resources
 from ..common.parallel import in_parallel
 from ..common.watchdog import watchdog
 from ..create.converge import Convergence
-from ..execute.run import ExecResult
+from ..execute.run import ExecResult, require_running
 from ..helper.egress import Egress, refusal_notes
 from ..transfer.copy import copy_into, describe
 from ..transfer.route import Route
@@ -88,7 +89,7 @@ class _JobRun:
         self.outcome = Outcome(JobResult(name=job.sandbox.name, cache=[CacheResult(each.key) for each in job.caches]))
         self.other_leftovers: list[Resource] = []  # Of a save. The sandbox's teardown does not cover them.
         self.source: SourceInfo | None = None
-        self.awaits_helpers = False  # It stays true if one fails: the create has failed, and nothing is kept.
+        self.has_unfit_helper = False  # Then it is the create that has failed, and nothing is kept.
         self.has_run_steps = False
         self.is_stopped = False
 
@@ -129,7 +130,7 @@ class _JobRun:
             outcome.problems += refusal_notes(outcome.value.egress)
         if not (self.has_run_steps or outcome.problems or outcome.failures):  # A teardown clears any other cause.
             outcome.problems.append("No step was run, as the sandbox could not be made ready.")
-        keep = self.job.keep_on_failure and outcome.has_errors and not (outcome.is_cut_short or self.awaits_helpers)
+        keep = self.job.keep_on_failure and outcome.has_errors and not (outcome.is_cut_short or self.has_unfit_helper)
         if not (containers and keep and self._keep(containers)) and self.convergence.rollback.is_needed:
             outcome.include_cleanup(self.convergence.rollback.run(CLOSING_SECONDS))
         outcome.remaining += self.other_leftovers
@@ -150,9 +151,16 @@ class _JobRun:
         return True
 
     def _await_helpers(self, containers: SandboxContainers) -> None:
-        self.awaits_helpers = True
-        await_helpers(self.engine, self.keys, containers.main, in_parallel(self.engine.inspect, containers.helpers))
-        self.awaits_helpers = False
+        if not containers.helpers:
+            return
+        with noticing_removal(self.engine, containers.main):
+            main, *helpers = in_parallel(self.engine.inspect, [containers.main.resource, *containers.helpers])
+            require_running(self.keys, main)  # Or its end would pass for a service's.
+            try:
+                await_helpers(self.engine, self.keys, main, helpers)
+            except (PreconditionFailed, VerificationFailed):
+                self.has_unfit_helper = True
+                raise
 
     def _run_steps(self, containers: SandboxContainers) -> None:
         job, outcome = self.job, self.outcome
