@@ -44,8 +44,9 @@ def pytest_collection_modifyitems(config, items):
     kind = config.getoption("--engine")
 
     def applies(item):
+        needs_root = item.get_closest_marker("root") or "debian" in item.fixturenames  # Only root can bootstrap it.
         return not (
-            (item.get_closest_marker("root") and not machine.IS_ROOT)
+            (needs_root and not machine.IS_ROOT)
             or (item.get_closest_marker("docker_only") and engines.KINDS[kind].podman)
             or (kind != "docker" and re.search(r"fake|bad_input", item.name))  # These use no real engine.
             or ("proxy" in item.fixturenames and kind == "tls")

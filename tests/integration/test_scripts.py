@@ -17,7 +17,10 @@ def steps_run(result):
     return [step["name"] for step in result["steps"]]
 
 
-@pytest.mark.parametrize("shell", ["busybox", "debian"])
+DEBIAN = pytest.param("debian", marks=pytest.mark.root)
+
+
+@pytest.mark.parametrize("shell", ["busybox", DEBIAN])
 def test_a_script_ends_at_its_first_failure(lab, request, shell):
     lab.create(image=request.getfixturevalue("debian") if shell == "debian" else lab.image)
     for script, rc, line in [
@@ -219,7 +222,7 @@ def test_a_short_env_value_stays_in_quoted_output(lab):
 REPORTER = "sh -c 'trap \"sleep 1; echo report | tee $0; exit\" TERM; while :; do sleep 0.1; done'"
 
 
-@pytest.mark.parametrize("shell", ["image", "debian"])
+@pytest.mark.parametrize("shell", ["image", DEBIAN])
 def test_a_grace_lets_every_process_write_its_report_and_ends_with_the_last(lab, tmp_path, request, shell):
     lab.image = request.getfixturevalue(shell)
     script = [f"setsid {REPORTER} detached >/dev/null 2>&1 &", f"{REPORTER} child", "echo never"]

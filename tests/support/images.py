@@ -53,8 +53,9 @@ def import_busybox(client, name, *changes, without=()):
 
 def remove_with_derived(client, name):
     """For a user's own engine. A private one takes its images with it."""
-    made_from_it = {"label": f"buildhost.sandbox.derived.from={client.inspect_image(name)['Id']}"}
-    for image in [*client.images(filters=made_from_it, quiet=True), name]:
+    base = client.inspect_image(name)
+    made_from_it = {"label": f"buildhost.sandbox.derived.from={base['Id'].removeprefix('sha256:')}"}
+    for image in [*client.images(filters=made_from_it, quiet=True), *base["RepoTags"]]:
         client.remove_image(image)
 
 

@@ -130,6 +130,24 @@ def test_the_source_is_copied_in_while_a_service_starts_and_the_steps_wait_for_b
     assert lab.ok("run", **job)["steps"][0]["stdout"] == "copied 1"
 
 
+def test_a_copy_that_fails_does_not_hide_a_service_that_has_died(lab, proxy, tmp_path):
+    def wait_for_its_end():
+        wait_for(lambda: lab.client.containers(all=True, filters={"label": lab.prefix, "exited": 3}), "its end")
+
+    service = {"name": "db", "image": lab.image, "command": ["sh", "-c", "echo boom; exit 3"], "ready": "false"}
+    job = lab.job("true", src=str(plant(tmp_path / "src", {"Makefile": ""})), services=[service], keep="on_failure")
+    proxy.on("HEAD /containers/.*/archive.*Makef", faults.before(wait_for_its_end, faults.refuse(500)))
+    result = lab.fails("run", "The service db died", "db| boom", **job)
+    assert ([each["op"] for each in result["failures"]], lab.left()) == (["stat-path"], [])
+
+
+def test_a_job_that_runs_out_of_time_for_a_service_names_it(lab, web):
+    lab.ok("run", **lab.job("true", services=[web]))  # So that no image is derived in that time.
+    job = lab.job("true", services=[{**web, "ready": "false"}], timeout=20)
+    result = lab.fails("run", "timed out after 20 s", "to be ready: service web", **job)
+    assert (result["rc"], lab.left()) == (124, [])
+
+
 def test_a_sandbox_that_is_removed_during_the_restore_is_not_blamed_on_a_service(lab, proxy, web):
     def destroy():
         lab.ok("destroy", name="box", **lab.engine.options)

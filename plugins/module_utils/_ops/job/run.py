@@ -14,19 +14,26 @@ from ..._files.source import Source, SourceInfo
 from ..._files.unpack import FetchResult
 from ..._model.cache import CacheSpec
 from ..._model.counters import Usage, total_usage
-from ..._model.errors import CANCELLED_CODE, TIMEOUT_CODE, PreconditionFailed, SandboxRemoved, VerificationFailed
+from ..._model.errors import (
+    CANCELLED_CODE,
+    TIMEOUT_CODE,
+    PreconditionFailed,
+    SandboxRemoved,
+    TimedOut,
+    VerificationFailed,
+)
 from ..._model.labels import LabelKeys
 from ..._model.outcome import Outcome
 from ..._model.resources import Container, Resource
 from ..._model.sandbox import SandboxContainers
-from ..._model.services import service_name
+from ..._model.services import describe_helper, service_name
 from ..._model.spec import SandboxSpec
 from ..._model.workspace import REPO
 from ..cache.restore import restore
 from ..cache.save import save
 from ..common import lifecycle
 from ..common.gone import noticing_removal
-from ..common.helpers import await_helpers
+from ..common.helpers import await_helpers, dead_helpers
 from ..common.inventory import list_resources
 from ..common.parallel import in_parallel
 from ..common.watchdog import watchdog
@@ -123,6 +130,8 @@ class _JobRun:
                 if self._fill_workspace(containers.main):  # The services and the proxy are starting meanwhile.
                     self._await_helpers(containers)
                     self._run_steps(containers)
+                else:
+                    self._note_dead_helpers(containers)
         self._note_job_timeout()
         if containers and self.has_run_steps and not self.outcome.is_cut_short:
             self._collect(containers)
@@ -161,6 +170,16 @@ class _JobRun:
             except (PreconditionFailed, VerificationFailed):
                 self.has_unfit_helper = True
                 raise
+            except TimedOut:
+                awaited = ", ".join(describe_helper(each.labels[self.keys.role]) for each in helpers)
+                self.outcome.problems.append(f"No step was run. The job was waiting for these to be ready: {awaited}.")
+                raise
+
+    def _note_dead_helpers(self, containers: SandboxContainers) -> None:
+        if not (self.outcome.is_cut_short or self.outcome.engine_silent):
+            dead = dead_helpers(self.engine.next_phase(), self.keys, containers.helpers, [], after_stop=False)
+            self.outcome.problems += dead.values()
+            self.has_unfit_helper = bool(dead)
 
     def _run_steps(self, containers: SandboxContainers) -> None:
         job, outcome = self.job, self.outcome
