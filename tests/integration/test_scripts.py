@@ -11,13 +11,11 @@ from tests.support.modules import Interrupt
 from tests.support.trees import contents
 
 TOKEN = "tok-9f8e7d6c5b4a"
+DEBIAN = pytest.param("debian", marks=pytest.mark.root)
 
 
 def steps_run(result):
     return [step["name"] for step in result["steps"]]
-
-
-DEBIAN = pytest.param("debian", marks=pytest.mark.root)
 
 
 @pytest.mark.parametrize("shell", ["busybox", DEBIAN])

@@ -14,8 +14,9 @@ COLLECTION = "buildhost.sandbox"
 
 
 def clean_environment(home):
-    """Nothing of the user's Ansible or Docker settings, and no default engine to fall back on."""
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("ANSIBLE_", "DOCKER_"))}
+    """Nothing of the user's settings for Ansible, Docker or buffering, and no default engine to fall back on."""
+    settings = "ANSIBLE_", "DOCKER_", "PYTHONUNBUFFERED"
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(settings)}
     return {
         **environment,
         "LC_ALL": "C.UTF-8",
