@@ -35,6 +35,7 @@ def _jobs(rig: Rig, count: int, *, is_first: bool = False) -> tuple[partial[Timi
 
 def job(rig: Rig) -> None:
     ours, peer = _jobs(rig, 1)
+    ours()  # Only the second run compiles the bytecode.
     compare("a whole job, beside docker run", ours, peer, 1.3, 11)
     show_timeline(rig, ours)
     compare("the same, with no packed module stored", *_jobs(rig, 1, is_first=True), 1.3, 7)

@@ -20,7 +20,7 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from . import _store
-from ._packing import payload_of_this_run
+from ._packing import reused_payload
 
 _BASE64_ZIP = re.compile(rb"UEsDB[A-Za-z0-9+/=]+")
 _UNCHECKED_HEADER = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)  # PEP 552: not compared with the source.
@@ -35,7 +35,7 @@ def is_our_python(interpreter: str, *, is_local: bool) -> bool:
 def with_bytecode(script: bytes, module: str) -> bytes:
     """The zip file is taken from Ansible's cache, as the script also holds the options, which may hold another."""
     with suppress(OSError):  # As from a home that has no locks. That only costs time.
-        payload = payload_of_this_run(module)
+        payload = reused_payload(module)  # Compiling costs more than one task saves, and some homes last only one run.
         if payload and (found := _BASE64_ZIP.search(payload.read_bytes())) and found[0] in script:
             return script.replace(found[0], _compiled_once(found[0], payload.with_name(f"{module}-bytecode")))
     return script

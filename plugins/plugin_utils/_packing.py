@@ -22,17 +22,27 @@ _ENDINGS = "-ZIP_DEFLATED", "-ZIP_DEFLATED-none"  # Of a payload's name, before 
 @contextmanager
 def reusing_payload(module: str) -> Iterator[None]:
     """Ansible keeps a packed module until its run ends. This carries it over to the next. It holds no options."""
-    if payload_of_this_run(module):
+    if _payload_of_this_run(module):
         yield
         return
     sources = _sources()
     is_restored = any(_restore(path, sources) for path in _cache_paths(module))
     yield
-    if not is_restored and (payload := payload_of_this_run(module)) and sources == _sources():
+    if not is_restored and (payload := _payload_of_this_run(module)) and sources == _sources():
         _store.save(_store.DIRECTORY / payload.name, sources, payload.read_bytes())
 
 
-def payload_of_this_run(module: str) -> Path | None:
+def reused_payload(module: str) -> Path | None:
+    """This run's copy of a module that an earlier run has packed."""
+    payload = _payload_of_this_run(module)
+    return payload if payload and _reuse_mark(payload).exists() else None
+
+
+def _reuse_mark(payload: Path) -> Path:
+    return payload.with_name(f"{payload.name}-reused")
+
+
+def _payload_of_this_run(module: str) -> Path | None:
     return next(filter(Path.exists, _cache_paths(module)), None)
 
 
@@ -47,6 +57,7 @@ def _restore(target: Path, sources: bytes) -> bool:
             target.parent.mkdir(exist_ok=True)
             part = target.with_name(f"part-{os.getpid()}")  # Another worker may be reading the target.
             part.write_bytes(payload)
+            _reuse_mark(target).touch()
             part.rename(target)
             return True
     return False

@@ -105,10 +105,10 @@ def test_a_packed_module_is_reused_until_its_source_changes_or_the_copy_is_damag
     assert [run(), run()] == [(True, "No such sandbox"), (False, "No such sandbox")]
     source = collection / "plugins/module_utils/_ops/common/inventory.py"
     source.write_text(source.read_text().replace("No such sandbox", "Reworded"))
-    assert run() == (True, "Reworded")
+    assert [run(), run()] == [(True, "Reworded"), (False, "Reworded")]
     for stored in (ansible.directory / "buildhost.sandbox").iterdir():
         stored.write_bytes(stored.read_bytes()[:-1000])
-    assert run() == (True, "Reworded")
+    assert [run(), run()] == [(True, "Reworded"), (False, "Reworded")]
 
 
 @pytest.mark.parametrize("pipelining", [False, True])
@@ -131,20 +131,23 @@ def test_only_a_host_with_the_controllers_python_gets_bytecode_and_another_can_d
         return "compile once" in log.read_text()
 
     is_really_another = version.strip() != str(sys.version_info[:2])  # As under the oldest Ansible.
-    assert (compiles("python3.0"), list(store.glob("*-bytecode"))) == (True, [])
+    for interpreter_name in (name, "python3.0"):  # The first run of all gets none either.
+        assert (compiles(interpreter_name), list(store.glob("*-bytecode"))) == (True, [])
     assert (compiles(name), list(store.glob("*-bytecode"))) == (is_really_another, [store / "sandbox_exec-bytecode"])
     assert not [each for each in store.iterdir() if other_zip.encode() in each.read_bytes()]
 
 
-@pytest.mark.parametrize(("lacks", "compilations"), [("a store", 1), ("locks", 0)])
+@pytest.mark.parametrize(("lacks", "compilations"), [("room", 1), ("locks", 0)])
 def test_a_home_that_lacks_something_only_costs_time(lab, ansible, tmp_path, lacks, compilations):
     log = tmp_path / "log"
     (tmp_path / "sitecustomize.py").write_text(POOR_HOME.format(log=str(log), lacks=lacks))
-    if lacks == "a store":
-        (ansible.directory / "buildhost.sandbox").touch()
     ansible.rename_python((ansible.bin / "python").resolve().name)
     lab.sandbox()
-    run = ansible.play([task("exec", name="box", command="echo ran")] * 2, PYTHONPATH=tmp_path).wait(rc=0)
+    echo = task("exec", name="box", command="echo ran")
+    ansible.play([echo]).wait(rc=0)
+    if lacks == "room":
+        (ansible.directory / "buildhost.sandbox/sandbox_exec-bytecode").mkdir()
+    run = ansible.play([echo, echo], PYTHONPATH=tmp_path).wait(rc=0)
     assert [result["stdout"] for result in run.results] == ["ran", "ran"]
     assert Counter(log.read_text().split()) == +Counter(lock=2, compile=compilations)
 
