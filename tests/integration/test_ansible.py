@@ -26,7 +26,7 @@ compiled = set()
 def note(event, args):
     what = None
     if event == "compile" and ".zip/" not in str(args[1]) and "Deadlines and cancellation." in str(args[0]):
-        what = "pack"
+        what = "bytecode" if "_bytecode.py" in sys._getframe(1).f_code.co_filename else "pack"
     elif event == "import" and args[0] == "docker":
         what = f"import {{gc.isenabled()}}"
     elif event == "socket.connect" and str(args[1]).endswith(".sock"):
