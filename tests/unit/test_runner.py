@@ -46,30 +46,32 @@ def make(engine, name):
     return method(*(SAMPLES[each.annotation.replace("[", " ").split()[0]] for each in parameters))
 
 
+def times_out(proxy, fault, name, *, api_timeout=HOUR, timeout=HOUR):
+    """On a busy machine, the request can arrive after so short a deadline."""
+    rule = proxy.on("", fault)
+    with pytest.raises(TimedOut) as caught:
+        make(Engine(Endpoint(proxy.url), api_timeout, timeout, Cancellation()), name)
+    wait_for(lambda: rule.hits, "the request", seconds=10)
+    return caught.value
+
+
 @pytest.mark.timeout(30)
 @pytest.mark.parametrize("fault", [faults.hang, faults.drip_headers])
 @pytest.mark.parametrize("name", CALLS)
 def test_every_call_ends_at_its_deadline(proxy, name, fault):
-    proxy.on("", fault)
-    with pytest.raises(TimedOut) as caught:
-        make(Engine(Endpoint(proxy.url), HOUR, 0.3, Cancellation()), name)
-    assert caught.value.code == 124
+    assert times_out(proxy, fault, name, timeout=0.5).code == 124
 
 
 @pytest.mark.timeout(30)
 @pytest.mark.parametrize("name", sorted(set(CALLS) - {"pull", "put_archive", "wait"}))
 def test_api_timeout_limits_the_wait_for_an_answer(proxy, name):
-    proxy.on("", faults.hang)
-    with pytest.raises(TimedOut):
-        make(Engine(Endpoint(proxy.url), 0.3, HOUR, Cancellation()), name)
+    assert times_out(proxy, faults.hang, name, api_timeout=0.5).code == 124
 
 
 @pytest.mark.timeout(30)
 @pytest.mark.parametrize("name", ["connect", "listing", "pull", "get_archive"])
 def test_a_body_that_drips_is_no_way_round_the_deadline(proxy, name):
-    proxy.on("", faults.drip)
-    with pytest.raises(TimedOut):
-        make(Engine(Endpoint(proxy.url), HOUR, 0.5, Cancellation()), name)
+    assert times_out(proxy, faults.drip, name, timeout=0.5).code == 124
 
 
 @pytest.mark.timeout(30)
@@ -127,5 +129,5 @@ def test_an_abandoned_stream_is_hung_up_on(proxy):
 
     proxy.on("", until_hangup)
     with pytest.raises(TimedOut):
-        Engine(Endpoint(proxy.url), 30, 0.3, Cancellation()).run_exec(SAMPLES["Resource"], "x", None, print)
-    wait_for(hung_up.is_set, "the hang-up", seconds=3)
+        Engine(Endpoint(proxy.url), 30, 1, Cancellation()).run_exec(SAMPLES["Resource"], "x", None, print)
+    wait_for(hung_up.is_set, "the hang-up", seconds=4)
