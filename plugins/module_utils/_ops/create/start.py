@@ -15,7 +15,9 @@ from ..._model.kernel import KernelReport, without_report
 from ..._model.lease import READY
 from ..._model.resources import Container
 from ..._model.spec import SandboxSpec
+from ..._model.units import MIB
 from ..._model.workspace import HOME, REPO, WORKSPACE, parts_below
+from ..._text.capture import OutputCapture
 from ..._text.display import one_line
 from ..common import lifecycle
 from ..common.kernel import ask_kernel, run_as_keeper
@@ -91,9 +93,17 @@ def _await_keeper(engine: Engine, container: Container, image: str) -> tuple[Con
 def _last_words(engine: Engine, container: Container) -> str:
     for _ in range(_LAST_WORDS_READS):
         engine.pause(_LOG_LAG)
-        if words := one_line(without_report(_keeper_output(engine, container)).replace(READY, "")):
+        if words := one_line(without_report(_whole_log(engine, container)).replace(READY, "")):
             return words
     return ""
+
+
+def _whole_log(engine: Engine, container: Container) -> str:
+    """Asked for a log's tail, Podman 4 scrambles a line that was written in pieces, as a shell's errors are."""
+    output = OutputCapture(MIB)
+    with suppress(Refused):
+        engine.read_log(container.resource, lambda _, data: output.add(data))
+    return output.text()
 
 
 def _keeper_output(engine: Engine, container: Container) -> str:
