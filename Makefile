@@ -9,9 +9,12 @@ READY = @.venv/bin/python -m tests.support.ready
 integration = $(patsubst %,tests/integration/test_%.py,$(1))
 IN_PROCESS = $(call integration,helpers exec transfer job)
 ENGINE_TESTS = tests/workloads/test_allow.py tests/workloads/test_services.py $(IN_PROCESS) tests/conformance \
-	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches reading_failures disk)
+	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches reading_failures disk host_leaks)
 
-.PHONY: demo test lint test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest test-campaign test-hosts bench tools
+# These wait for ssh, an install or a filling disk, so `make test` leaves them to `make test-slow`.
+SLOW_TESTS = $(call integration,awx disk_watch fleet install manual released)
+
+.PHONY: demo test lint test-slow test-roles test-workloads test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest test-campaign test-hosts bench tools
 
 demo:
 	@dev/venv .cache/venv-demo dev/requirements/base.txt
@@ -19,13 +22,21 @@ demo:
 
 test: lint
 	$(READY) engine test
-	.venv/bin/python $(PYTEST)
+	.venv/bin/python $(PYTEST) tests/unit tests/conformance tests/integration $(addprefix --ignore=,$(SLOW_TESTS))
+
+test-slow: tools
+	$(READY) engine test
+	.venv/bin/python $(PYTEST) $(SLOW_TESTS)
+
+test-roles test-workloads: test-%: tools
+	$(READY) engine test $*
+	.venv/bin/python $(PYTEST) tests/$*
 
 lint: tools
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
-	MYPYPATH=plugins .venv/bin/mypy --cache-dir .mypy_cache/roles $(wildcard roles/*/files/*.py)
+	MYPYPATH=plugins:roles/sandbox_reaper/files .venv/bin/mypy --cache-dir .mypy_cache/roles $(wildcard roles/*/files/*.py)
 	.venv/bin/python dev/sync_returns.py --check
 	.venv/bin/ansible-lint --offline </dev/null 2>&1
 	dev/sanity </dev/null 2>&1
@@ -33,11 +44,11 @@ lint: tools
 test-matrix: test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest
 
 test-podman: tools
-	$(READY) engine test matrix
+	$(READY) engine test workloads matrix
 	.venv/bin/python $(PYTEST) --engine=podman --share $(or $(SHARE),1) $(ENGINE_TESTS)
 
 test-docker26 test-podman5: test-%: tools
-	$(READY) engine test
+	$(READY) engine test workloads
 	@.venv/bin/python -m tests.support.current_engines $*
 	.venv/bin/python $(PYTEST) --engine=$* --share $(or $(SHARE),1) $(ENGINE_TESTS)
 
@@ -50,13 +61,13 @@ test-gvisor: tools
 	.venv/bin/python -m pytest --quiet tests/matrix/test_gvisor.py
 
 test-oldest: tools
-	$(READY) engine test
+	$(READY) engine test roles
 	@python=$$(dev/python 3.12 3.10 3.11) && dev/venv .cache/venv-oldest-controller dev/requirements/oldest-controller.txt "$$python"
 	@python=$$(dev/python 3.9) && dev/venv .cache/venv-oldest-host dev/requirements/oldest-host.txt "$$python"
 	.cache/venv-oldest-host/bin/python $(PYTEST) --ansible-bin=.cache/venv-oldest-controller/bin -m versions --share $(or $(SHARE),1)
 
 test-newest: tools
-	$(READY) engine test
+	$(READY) engine test roles
 	@python=$$(dev/python 3.13) && dev/venv .cache/venv-newest dev/requirements/newest.txt "$$python"
 	.cache/venv-newest/bin/python $(PYTEST) -m versions --share $(or $(SHARE),1)
 

@@ -31,6 +31,14 @@ refused_count:
   returned: always
   type: int
 
+# For: sandbox_create sandbox_exec sandbox_run
+disk_enforcement:
+  description:
+    - V(quota) if the kernel shows a quota of C(disk) on the workspace, or V(measured) if only measuring limits the
+      sandbox. Null if the task ended before that was known.
+  returned: always
+  type: str
+
 # For: all
 changed:
   description: Whether the task changed anything on the host, even if it then failed.
@@ -52,9 +60,7 @@ failure_count:
   returned: always
   type: int
 remaining:
-  description:
-    - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-      removed or stopped, as C(kind), C(id) and C(name).
+  description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
   returned: always
   type: list
   elements: dict

@@ -7,8 +7,10 @@
       ansible.builtin.fail:
         msg: Unknown variable {{ __unknown | first }}.
       vars:
-        __spec: "{{ lookup('ansible.builtin.file', '../roles/sandbox_build/meta/argument_specs.yml') | from_yaml }}"
-        __unknown: "{{ query('ansible.builtin.varnames', '^sandbox_build_(?!result$)') | difference(__spec.argument_specs.main.options | list) }}"
+        __options: "{{ query('buildhost.sandbox.option_names', 'sandbox_run') | difference(['files_on', 'log_path']) }}"
+        __unknown: >-
+          {{ query('ansible.builtin.varnames', '^sandbox_build_(?!result$)')
+             | difference(__options | map('regex_replace', '^', 'sandbox_build_')) }}
       when: __unknown | length > 0
   roles:
     - buildhost.sandbox.sandbox_build

@@ -3,6 +3,7 @@ import re
 import secrets
 import sys
 import tempfile
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import settings
 
 from tests.support import engines, images, machine
 from tests.support.controller import Controller
-from tests.support.fake import Fake
+from tests.support.fake import IMAGE, Fake
 from tests.support.lab import Lab, Stubborn
 from tests.support.outside import Outside, import_proxy
 from tests.support.proxy import Proxy
@@ -143,7 +144,7 @@ def real_lab(engine, image):
 @pytest.fixture
 def fake_lab(sockets):
     with Fake(sockets / "fake.sock") as fake:
-        yield Lab(fake, "unused:local")
+        yield Lab(fake, IMAGE)
 
 
 @pytest.fixture
@@ -192,3 +193,16 @@ def image_made_by(lab):
 @pytest.fixture
 def stubborn():
     return Stubborn()
+
+
+@contextmanager
+def no_sight_of_the_hosts_processes():
+    """As for a module that reaches its engine on another machine."""
+    listdir = os.listdir
+    os.listdir = lambda path: [] if path == "/proc" else listdir(path)
+    yield
+
+
+@pytest.fixture(params=[nullcontext, no_sight_of_the_hosts_processes], ids=["from the host", "from inside"])
+def around(request):
+    return request.param

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from tests.support import engines, machine
 from tests.support.ready import get_ready
 
-from . import bare, ci_job, controller, growth, jobs, network, speed, startup
+from . import bare, ci_job, controller, disk, growth, jobs, network, speed
 from .rig import Rig
 
 ROWS: dict[str, Callable[[Rig], None]] = {
@@ -24,6 +24,8 @@ ROWS: dict[str, Callable[[Rig], None]] = {
     "prune500": partial(speed.prune, count=500, pairs=2),
     "transfer": speed.transfer,
     "stop": speed.stop,
+    "disk": disk.watching,
+    "overrun": disk.overrun,
     "cache": jobs.cache,
     "artifacts": jobs.artifacts,
     "secrets": jobs.secrets,
@@ -34,7 +36,6 @@ ROWS: dict[str, Callable[[Rig], None]] = {
     "live": controller.live,
     "files": controller.files,
     "connection": controller.connection,
-    "startup": startup.tricks,
     "memory": growth.memory,
     "tenfold": growth.tenfold,
     "crowd": growth.crowd,
@@ -45,7 +46,7 @@ def main(names: list[str]) -> None:
     if not machine.IS_ROOT or not set(names) <= ROWS.keys():
         sys.exit(f"The benchmark needs root, for its private engine. Its rows are: {' '.join(ROWS)}")
     machine.end_on_signals()
-    get_ready("engine", "test")
+    get_ready("engine", "test", "workloads")
     print(*(machine.sh(program, "--version").strip() for program in ("dockerd", "docker")), sep="; client: ")
     print(
         f"{os.cpu_count()} cores;",

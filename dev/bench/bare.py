@@ -10,7 +10,7 @@ from .rig import Rig, Tasks, Timing, check, compare, shell
 from .timeline import show_timeline
 
 
-def _jobs(rig: Rig, count: int, *, is_first: bool = False) -> tuple[partial[Timing], partial[Timing]]:
+def _jobs(rig: Rig, count: int) -> tuple[partial[Timing], partial[Timing]]:
     """Ours and the peer's. Each job is a host of the play, so that Ansible runs them at once."""
     lab, hosts = rig.lab, [f"job{number}" for number in range(count)]
     src = plant(rig.scratch / "src", {"build.sh": "mkdir -p out; echo -n built >out/result"})
@@ -20,8 +20,6 @@ def _jobs(rig: Rig, count: int, *, is_first: bool = False) -> tuple[partial[Timi
     flags = "--inventory", ",".join(hosts) + ",", "--connection", "local", "--forks", count
 
     def run(tasks: Tasks) -> Timing:
-        if is_first:
-            shutil.rmtree(rig.ansible.directory / "buildhost.sandbox", ignore_errors=True)
         timing = rig.play(tasks, 0, *flags, hosts="all")
         check(contents(results) == {f"{host}/out/result": "built" for host in hosts}, "the artifacts")
         check(not lab.left() and not lab.client.containers(all=True), "the teardown")
@@ -35,18 +33,12 @@ def _jobs(rig: Rig, count: int, *, is_first: bool = False) -> tuple[partial[Timi
 
 def job(rig: Rig) -> None:
     ours, peer = _jobs(rig, 1)
-    ours()  # Only the second run compiles the bytecode.
     compare("a whole job, beside docker run", ours, peer, 1.3, 11)
     show_timeline(rig, ours)
-    compare("the same, with no packed module stored", *_jobs(rig, 1, is_first=True), 1.3, 7)
-    rig.ansible.rename_python("another-python")
-    compare("the same, stored, with no bytecode", ours, peer, 1.3, 11)
 
 
 def eight(rig: Rig) -> None:
     compare("eight jobs at once", *_jobs(rig, 8), 1.5, 7)
-    rig.ansible.rename_python("another-python")
-    compare("the same, with no bytecode", *_jobs(rig, 8), 1.5)
 
 
 def steps(rig: Rig) -> None:

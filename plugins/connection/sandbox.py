@@ -17,10 +17,10 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError, AnsibleFileNo
 from ansible.plugins.connection import ConnectionBase
 from ansible.utils.display import Display
 
-from ..module_utils._model.errors import SandboxError
-from ..module_utils._model.lease import KEEPER_PATH
-from ..module_utils._model.units import MIB, parse_size
+from ..module_utils._container.lease import KEEPER_PATH
+from ..module_utils._errors import SandboxError
 from ..module_utils._text.display import one_line, quoted
+from ..module_utils._units import MIB, parse_size
 from ..plugin_utils._orphan import ending_with_the_controller
 from ..plugin_utils._session import Session
 
@@ -130,8 +130,8 @@ options:
       - name: ansible_sandbox_client_key
 """
 
-_PIECE = 32 * MIB  # Of a file that is sent, so that memory stays flat.
-_REMOVES_TEMPORARY_FILES = re.compile(r"rm -f -r .*/ansible-tmp-[^/]*/")  # Ansible's own clean-up after a task.
+_PIECE = 32 * MIB  # A file is sent in pieces of this size, which bounds the memory used.
+_REMOVES_TEMPORARY_FILES = re.compile(r"rm -f -r .*/ansible-tmp-[^/]*/")  # Ansible runs this after each task.
 _WRITE = f'PATH={KEEPER_PATH}; [ "$2" != 0 ] || : >"$1" && cat >>"$1" && wc -c <"$1"'
 _READ = f'PATH={KEEPER_PATH}; [ -f "$1" ] || {{ echo it is not a regular file >&2; exit 1; }}; head -c "$2" <"$1"'
 
@@ -143,13 +143,13 @@ class Connection(ConnectionBase):
     _was_cut_short = False
 
     def get_option(self, option: str, hostvars: Any = None) -> Any:
-        """With a remote user, Ansible would look for that user's home in the sandbox."""
+        """Hide the remote user, or Ansible would look for that user's home in the sandbox."""
         return None if option == "remote_user" else super().get_option(option, hostvars)
 
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
         if sudoable and self.become and self.become.success and self.become.success in cmd:
             raise AnsibleError("become cannot work in a sandbox. Set ansible_become: false for this host.")
-        if self._was_cut_short and _REMOVES_TEMPORARY_FILES.search(cmd):  # That would start the sandbox again.
+        if self._was_cut_short and _REMOVES_TEMPORARY_FILES.search(cmd):  # It would restart the stopped sandbox.
             return 0, b"", b""
         Display().vvv(f"EXEC {cmd}", host=self.get_option("remote_addr"))
         return self._run(["/bin/sh", "-c", cmd], in_data)
@@ -169,7 +169,7 @@ class Connection(ConnectionBase):
                     break
 
     def fetch_file(self, in_path: str, out_path: str) -> None:
-        """Only the content comes back, and `out_path` is touched only when all of it has."""
+        """Fetch a file's content. `out_path` changes only after all of it has arrived."""
         Display().vvv(f"FETCH {in_path} TO {out_path}", host=self.get_option("remote_addr"))
         with _as_ansible_error():
             limit = parse_size("ansible_sandbox_max_size", self.get_option("max_size"))
@@ -186,7 +186,7 @@ class Connection(ConnectionBase):
                 shutil.copyfileobj(content, file, MIB)
 
     def reset(self) -> None:
-        """Nothing stays open between commands."""
+        """Do nothing, as nothing stays open between commands."""
 
     def close(self) -> None:
         self._connected = False

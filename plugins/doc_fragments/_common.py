@@ -12,16 +12,17 @@ argv:
   description:
     - The command as a list of arguments. Quote arguments that YAML would convert, such as V(3.10), V(010), V(33:33) or
       V(yes).
-    - The module warns about an argument that YAML read as a float. It does not warn about integers and booleans, and
-      cannot recover their original spelling.
+    - An argument that YAML read as a float is refused, unless it is between 0 and 1. Such a fraction, an integer or a
+      boolean is converted, and its original spelling is lost.
     - Give exactly one of C(argv), C(command), C(shell) and C(script).
   type: list
   elements: raw
 command:
   description:
     - The command as a string. It is split into arguments by shell rules, but runs without a shell.
-    - The module warns if the string has several lines, or an unquoted C(&&), C(||), C(|), C(;) or C(>) as a separate
-      word. Use C(script) for those.
+    - An unquoted C(&&), C(||) or C(|) is refused. So is a word that ends with C(;) or C(&), or starts with a
+      redirection, except the C(;) of find's C(-exec). A further line must be indented, start with C(-), or follow a
+      backslash. Use C(script) for shell syntax, or quote what is meant as text.
   type: raw
 shell:
   description: A string to run with C(/bin/sh -c). Only the exit code of its last command counts.
@@ -33,9 +34,13 @@ script:
     - The shell is bash if the image has bash, and otherwise C(/bin/sh). If the shell has no C(pipefail), a script that
       contains a pipe exits with code 2 before running anything. CRLF line endings are accepted.
     - Each list entry must be a complete command. If an entry fails, the script fails and C(msg) names the entry.
-    - Inside a string or a single entry, the rules of C(set -e) apply, so the script continues when C(a) fails in C(a &&
-      b), or succeeds in C(! a). The module warns about such a command, unless it comes last or is a condition.
-    - The module also warns if C(exit 0) or C(exec) ends a list before its last entry.
+    - The script also stops if C(a) fails in C(a && b), or succeeds in C(! a). A chain is a condition, and does not stop
+      it, if it starts with C(test), C([), C([[), C((() or C(!), has a C(||), or ends with C(break), C(continue),
+      C(return) or C(exit).
+    - C(set +e) turns this off for the rest of a string or of one entry. Each entry starts with C(set -e) again, and
+      with C(pipefail) unless the list names that option.
+    - A C(#!) line that names a program other than sh, bash, dash or ash is refused.
+    - The module warns if C(exit 0) or C(exec) ends a list before its last entry.
   type: raw
 secrets:
   description:
@@ -43,8 +48,8 @@ secrets:
       container.
     - Secret values are replaced with C(********) in C(stdout), C(stderr), C(msg) and the log. Each line of a multi-line
       value is also masked separately, if the line has eight characters or more.
-    - Masking prevents accidental leaks. It does not stop code that encodes a secret before printing it. Artifacts and
-      caches are not masked.
+    - Masking prevents accidental leaks. It covers shell quoting, URL encoding, JSON, base64 and the password of a URL,
+      but does not stop code that means to reveal a secret. Artifacts and caches are not masked.
   type: dict
 stop_grace:
   description:
@@ -114,6 +119,7 @@ max_log:
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+author: The buildhost.sandbox maintainers
 options:
   label_prefix:
     description:
@@ -260,7 +266,9 @@ options:
     choices: [missing, never, always]
     default: missing
   network:
-    description: The sandbox's network access.
+    description:
+      - The sandbox's network access.
+      - On Docker before 26 with a name server on the host's loopback, cutting the network restarts the sandbox.
     type: str
     choices:
       none:
@@ -349,6 +357,12 @@ options:
           - A job restores its caches and copies its source while the service starts, and only then begins to wait.
         type: raw
         default: 2m
+      allow_failure:
+        description:
+          - If the service exits with an error, is killed or loses a process to its memory limit during a job, warn
+            instead of failing the job. Only M(buildhost.sandbox.sandbox_run) uses this option.
+        type: bool
+        default: false
   memory:
     description: The memory limit, at least 6MiB. The sandbox gets no additional swap.
     type: raw
@@ -362,13 +376,13 @@ options:
     default: 512
   disk:
     description:
-      - The most that may be written to the workspace, such as V(10GiB). At least 1MiB. By default there is no limit.
-      - An engine can only limit each volume. So each C(writable) path, each C(VOLUME) of an image, each service's
-        C(/run), working directory and log, and each saved cache gets the same limit for itself.
-      - The engine must run as root, with its data on XFS with project quotas, and the image needs C(stat). The task
-        fails if the kernel shows no such quota. The limit of an existing workspace cannot be changed.
-      - The limit holds against accidents. Hostile code can move its files out of the quota, unless the engine is Docker
-        with C(userns-remap).
+      - The most that the sandbox may have on the engine's disk, such as V(10GiB). At least 1MiB. The limit is on the
+        sum of its volumes, the logs of its services and proxy, and deleted files that it holds open.
+      - The sum is measured while a task runs commands, and a sandbox that passes the limit is stopped. If the engine
+        runs as root on XFS with project quotas, each volume also gets a quota, which holds between tasks.
+      - The image needs C(stat), and also C(find) unless the module runs as root on the engine's machine. The limit of
+        an existing workspace cannot be changed.
+      - With or without this option, a sandbox that nearly fills the engine's disk is stopped.
     type: raw
   user:
     description:
@@ -481,8 +495,8 @@ options:
         type: str
       allow_failure:
         description:
-          - If the step's command fails or times out, warn instead of failing the job. An engine failure still fails the
-            job.
+          - If the step's command fails, runs out of memory or times out, warn instead of failing the job. An engine
+            failure, an incomplete log or a stop for disk space still fails the job.
         type: bool
         default: false
       when:
@@ -504,6 +518,8 @@ options:
           - Disconnect the network or remove the allow-list before this step, for the rest of the job. Services stay
             reachable.
           - The sandbox is disconnected even if this step is skipped.
+          - On Docker before 26 with a name server on the host's loopback, cutting a bridge network restarts the
+            sandbox.
         type: str
         choices: [none]
 """ + indent(_COMMAND, "      ")

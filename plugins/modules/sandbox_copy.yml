@@ -4,7 +4,6 @@
 DOCUMENTATION:
   module: sandbox_copy
   version_added: 0.1.0
-  author: The buildhost.sandbox maintainers
   short_description: Copy a file or directory into a sandbox
   description:
     - Streams O(src) into a running or stopped sandbox. The copy overwrites files of the same name and removes nothing
@@ -89,9 +88,7 @@ RETURN:
     returned: always
     type: int
   remaining:
-    description:
-      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-        removed or stopped, as C(kind), C(id) and C(name).
+    description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict

@@ -4,32 +4,26 @@
 
 from __future__ import annotations
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import (
-    NAME,
-    Spec,
-    Task,
-    timeout_option,
-)
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.sandbox import SANDBOX, read_sandbox
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import common_options as common
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.units import parse_duration
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.create.create import CreateResult, create
+from ansible_collections.buildhost.sandbox.plugins.module_utils._report.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._sandbox.create import CreateResult, create
+from ansible_collections.buildhost.sandbox.plugins.module_utils._sandbox.options import SANDBOX, read_sandbox
+from ansible_collections.buildhost.sandbox.plugins.module_utils._units import parse_duration
 
-ARGUMENT_SPEC: Spec = {
-    **NAME,
+ARGUMENT_SPEC: common.Spec = {
+    **common.NAME,
     **SANDBOX,
-    **timeout_option("30m"),
+    **common.timeout_option("30m"),
     "ttl": {"type": "raw", "default": "2h"},
     "recreate": {"type": "bool", "default": False},
 }
 
 
-def operate(task: Task) -> Outcome[CreateResult]:
+def operate(task: common.Task) -> Outcome[CreateResult]:
     params = task.params
     spec = read_sandbox(params, task.keys, params["name"], parse_duration("ttl", params["ttl"]))
-    return create(task.engine, task.keys, spec, recreate=params["recreate"], check_mode=task.check_mode)
+    return create(task.engine, task.ledger, spec, recreate=params["recreate"], check_mode=task.check_mode)
 
 
 def main() -> None:

@@ -4,7 +4,6 @@
 DOCUMENTATION:
   module: sandbox_create
   version_added: 0.1.0
-  author: The buildhost.sandbox maintainers
   short_description: Create a hardened sandbox that stops itself after a time limit
   description:
     - Creates a container and a workspace volume, and starts the container. If the task succeeds, the container is
@@ -78,6 +77,12 @@ RETURN:
     returned: always
     type: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
+  disk_enforcement:
+    description:
+      - V(quota) if the kernel shows a quota of C(disk) on the workspace, or V(measured) if only measuring limits the
+        sandbox. Null if the task ended before that was known.
+    returned: always
+    type: str
   changed:
     description: Whether the task changed anything on the host, even if it then failed.
     returned: always
@@ -98,9 +103,7 @@ RETURN:
     returned: always
     type: int
   remaining:
-    description:
-      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-        removed or stopped, as C(kind), C(id) and C(name).
+    description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict

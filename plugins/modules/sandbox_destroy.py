@@ -4,27 +4,21 @@
 
 from __future__ import annotations
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import (
-    NAME,
-    Spec,
-    Task,
-    parse_name,
-)
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.teardown import (
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import common_options as common
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
+from ansible_collections.buildhost.sandbox.plugins.module_utils._report.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._sandbox.teardown_options import (
     TEARDOWN,
     teardown_with_options,
 )
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.scope import Scope
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown.sweep import TeardownResult
+from ansible_collections.buildhost.sandbox.plugins.module_utils._teardown.scope import Scope
+from ansible_collections.buildhost.sandbox.plugins.module_utils._teardown.sweep import TeardownResult
 
-ARGUMENT_SPEC: Spec = {**NAME, **TEARDOWN}
+ARGUMENT_SPEC: common.Spec = {**common.NAME, **TEARDOWN}
 
 
-def operate(task: Task) -> Outcome[TeardownResult]:
-    return teardown_with_options(task, Scope(task.keys, parse_name(task.params["name"])))
+def operate(task: common.Task) -> Outcome[TeardownResult]:
+    return teardown_with_options(task, Scope(task.keys, common.parse_name(task.params["name"])))
 
 
 def main() -> None:

@@ -4,7 +4,6 @@
 DOCUMENTATION:
   module: sandbox_destroy
   version_added: 0.1.0
-  author: The buildhost.sandbox maintainers
   short_description: Remove one sandbox, and verify that it is gone
   description:
     - Removes the sandbox's containers, even if they are running, then its volumes and networks. The module then lists
@@ -60,9 +59,7 @@ RETURN:
     returned: always
     type: int
   remaining:
-    description:
-      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-        removed or stopped, as C(kind), C(id) and C(name).
+    description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict

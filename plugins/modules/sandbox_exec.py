@@ -4,39 +4,29 @@
 
 from __future__ import annotations
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import common_options as common
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.link import Link, linked, shorten_live_result
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.command import (
-    COMMAND,
-    LIVE,
-    read_command,
-)
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import (
-    NAME,
-    Spec,
-    Task,
-    parse_name,
-    timeout_option,
-)
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.execute.run import ExecResult, execute
+from ansible_collections.buildhost.sandbox.plugins.module_utils._report.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._step.command import ExecResult
+from ansible_collections.buildhost.sandbox.plugins.module_utils._step.execute import execute
+from ansible_collections.buildhost.sandbox.plugins.module_utils._step.options import COMMAND, LIVE, read_command
 
-ARGUMENT_SPEC: Spec = {
-    **NAME,
+ARGUMENT_SPEC: common.Spec = {
+    **common.NAME,
     **COMMAND,
     **LIVE,
-    **timeout_option("30m"),
+    **common.timeout_option("30m"),
     "start": {"type": "bool", "default": False},
     "on_timeout": {"type": "str", "default": "stop", "choices": ["stop", "restart"]},
 }
 
 
-def operate(task: Task, link: Link) -> Outcome[ExecResult]:
+def operate(task: common.Task, link: Link) -> Outcome[ExecResult]:
     return execute(
         task.engine,
-        task.keys,
-        parse_name(task.params["name"]),
+        task.ledger,
+        common.parse_name(task.params["name"]),
         read_command(task.params, task.timeout)._replace(live=link.live),
         start=bool(task.params["start"]),
         restart=task.params["on_timeout"] == "restart",

@@ -4,10 +4,10 @@
 DOCUMENTATION:
   module: sandbox_exec
   version_added: 0.1.0
-  author: The buildhost.sandbox maintainers
   short_description: Run a command in a sandbox, with a timeout
   description:
-    - Runs one command in the sandbox's container. The task fails unless the command exits with code 0.
+    - Runs one command in the sandbox's container. The task fails unless the command exits with code 0. It also fails if
+      the kernel kills a process for memory, or the sandbox is stopped for disk space.
     - If the command times out or the task is cancelled, the module stops the container and verifies the stop. This ends
       every process that the command started. If the command exits by itself, the container and its background processes
       keep running.
@@ -125,11 +125,20 @@ RETURN:
       - C(peak_memory) is the sandbox's highest memory use since it started, in bytes. It includes files in C(/tmp), and
         the page cache, which the kernel would drop at the memory limit. A C(memory) limit of this size is therefore
         enough, and a lower limit may also work.
-      - A value is null if the kernel does not report it. For example, C(peak_memory) is null on cgroup v2 before Linux
-        5.19. Both values are null after a timeout if the engine and the module run on different machines.
+      - C(disk) is the most that the sandbox was measured to have on the engine's disk, in bytes. It is a lower bound,
+        and null if nothing was measured. A module that is not root on the engine's machine measures only when a limit
+        may be near.
+      - The other two values are null if the kernel does not report them. For example, C(peak_memory) is null on cgroup
+        v2 before Linux 5.19. Both are null after a timeout if the engine and the module run on different machines.
     returned: always
     type: dict
   # The rest is written by dev/sync_returns.py. Edit dev/returns.yml instead.
+  disk_enforcement:
+    description:
+      - V(quota) if the kernel shows a quota of C(disk) on the workspace, or V(measured) if only measuring limits the
+        sandbox. Null if the task ended before that was known.
+    returned: always
+    type: str
   changed:
     description: Whether the task changed anything on the host, even if it then failed.
     returned: always
@@ -150,9 +159,7 @@ RETURN:
     returned: always
     type: int
   remaining:
-    description:
-      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-        removed or stopped, as C(kind), C(id) and C(name).
+    description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict

@@ -4,13 +4,12 @@
 DOCUMENTATION:
   module: sandbox_fetch
   version_added: 0.1.0
-  author: The buildhost.sandbox maintainers
   short_description: Fetch a file or directory from a sandbox
   description:
     - Streams O(src) out of a running or stopped sandbox. The fetch overwrites files of the same name and removes
       nothing else.
-    - Nothing is written outside O(dest). The module leaves out links that point outside O(dest), devices, FIFOs, and
-      setuid and setgid bits. It lists them in RV(refused) and warns.
+    - Nothing is written outside O(dest). The module leaves out links that point outside O(dest) or to nothing in it,
+      devices, FIFOs, and setuid and setgid bits. It lists them in RV(refused) and warns.
     - Fetched files belong to the user who runs the module or, with O(files_on=controller), the user who runs Ansible.
       That user can always read the files, and nobody else can write to them. Files keep their other mode bits, and
       their modification times to the second.
@@ -98,9 +97,7 @@ RETURN:
     returned: always
     type: int
   remaining:
-    description:
-      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-        removed or stopped, as C(kind), C(id) and C(name).
+    description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict

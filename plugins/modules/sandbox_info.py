@@ -4,24 +4,18 @@
 
 from __future__ import annotations
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import (
-    Spec,
-    Task,
-    parse_name,
-    timeout_option,
-)
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.scalars import mapping
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import common_options as common
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.scalars import mapping
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.info.describe import InfoResult, info
+from ansible_collections.buildhost.sandbox.plugins.module_utils._report.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._sandbox.describe import InfoResult, info
 
-ARGUMENT_SPEC: Spec = {"name": {"type": "raw"}, "labels": {"type": "dict"}, **timeout_option("10m")}
+ARGUMENT_SPEC: common.Spec = {"name": {"type": "raw"}, "labels": {"type": "dict"}, **common.timeout_option("10m")}
 
 
-def operate(task: Task) -> Outcome[InfoResult]:
+def operate(task: common.Task) -> Outcome[InfoResult]:
     name, labels = task.params["name"], mapping("labels", task.params["labels"])
-    return info(task.engine, task.keys, None if name is None else parse_name(name), labels)
+    return info(task.engine, task.keys, None if name is None else common.parse_name(name), labels)
 
 
 def main() -> None:

@@ -4,7 +4,6 @@
 DOCUMENTATION:
   module: sandbox_info
   version_added: 0.1.0
-  author: The buildhost.sandbox maintainers
   short_description: List sandboxes and caches
   description:
     - Lists sandboxes, including those that were created by hand or are partly removed. A container, volume or network
@@ -118,9 +117,7 @@ RETURN:
     returned: always
     type: int
   remaining:
-    description:
-      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-        removed or stopped, as C(kind), C(id) and C(name).
+    description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict

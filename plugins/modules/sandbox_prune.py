@@ -4,25 +4,25 @@
 
 from __future__ import annotations
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import quick_start  # noqa: F401
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import Spec, Task
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.scalars import mapping
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.teardown import (
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.common_options import EXTRA_OPTIONS, Spec, Task
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.scalars import mapping
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
+from ansible_collections.buildhost.sandbox.plugins.module_utils._cache.prune import PruneResult, prune_caches
+from ansible_collections.buildhost.sandbox.plugins.module_utils._errors import BadInput
+from ansible_collections.buildhost.sandbox.plugins.module_utils._report.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._sandbox.teardown_options import (
     TEARDOWN,
     read_retry_for,
     teardown_with_options,
 )
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.errors import BadInput
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.scope import PruneScope
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.units import parse_age
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.cache.prune import PruneResult, prune_caches
+from ansible_collections.buildhost.sandbox.plugins.module_utils._teardown.scope import PruneScope
+from ansible_collections.buildhost.sandbox.plugins.module_utils._units import parse_age
 
 _ABSENT = "(not given)"
 
 ARGUMENT_SPEC: Spec = {
     **TEARDOWN,
+    **EXTRA_OPTIONS,
     # Ansible shows a null and a missing option alike, and a null selector must not select everything.
     "older_than": {"type": "raw", "fallback": (lambda: _ABSENT, [])},
     "labels": {"type": "dict", "fallback": (lambda: {_ABSENT: ""}, [])},
@@ -51,7 +51,7 @@ def operate(task: Task) -> Outcome[PruneResult]:
     )
     removal = teardown_with_options(task, scope)
     outcome = Outcome(PruneResult(removal.value.removed, removal.value.kept))
-    outcome.include(removal)
+    outcome.conclude(removal)
     outcome.diff = removal.diff
     return outcome
 

@@ -4,7 +4,6 @@
 DOCUMENTATION:
   module: sandbox_prune
   version_added: 0.1.0
-  author: The buildhost.sandbox maintainers
   short_description: Remove many sandboxes, and verify that they are gone
   description:
     - With no selector, removes every container, volume and network that has the label C(PREFIX=1).
@@ -44,6 +43,11 @@ DOCUMENTATION:
           in use.
       type: bool
       default: false
+    extra_options:
+      description:
+        - More of this module's options, as one dictionary. They override the task's other options and
+          C(module_defaults). Unlike a template in C(args), this does not make Ansible print a warning.
+      type: dict
   seealso:
     - module: buildhost.sandbox.sandbox_destroy
 
@@ -103,9 +107,7 @@ RETURN:
     returned: always
     type: int
   remaining:
-    description:
-      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-        removed or stopped, as C(kind), C(id) and C(name).
+    description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict

@@ -4,7 +4,6 @@
 DOCUMENTATION:
   module: sandbox_run
   version_added: 0.1.0
-  author: The buildhost.sandbox maintainers
   short_description: Run a whole job in a sandbox, in one task
   description:
     - Creates a sandbox, restores the O(cache), copies O(src) in, runs the O(steps), fetches the O(artifacts) and saves
@@ -40,17 +39,23 @@ DOCUMENTATION:
         - Up to 200 paths or glob patterns under C(/work/repo), to fetch to the same relative paths under O(dest). The
           module stops the sandbox first, and then follows the rules of M(buildhost.sandbox.sandbox_fetch).
         - In a pattern, C(*) and C(?) match within a file name, including a leading dot, and C(**) matches any number of
-          directories. Wildcards do not follow symbolic links. If a path exists exactly as written, it is not treated as
-          a pattern. A pattern that matches nothing counts as a missing artifact.
+          directories. Wildcards do not follow symbolic links. A file whose name is the pattern itself is one more
+          match.
+        - A link that an entry names or matches arrives as what it leads to. Several links to one file may arrive as
+          hard links. A link inside a fetched directory stays a link if this job also fetches its target, and is
+          otherwise listed in RV(refused).
         - The whole directory before the first wildcard is read, so make that part of the pattern as specific as you
           can.
-        - Each entry is a path, or a mapping with C(path) and C(optional). A missing artifact fails the job unless it is
-          optional. If the job has already failed, a missing artifact is only a warning.
+        - Each entry is a path, or a mapping with C(path) and C(optional). An artifact that brings no file, such as an
+          empty directory, is missing. A missing artifact fails the job unless it is optional. If the job has already
+          failed, a missing artifact is only a warning.
       type: list
       elements: raw
       default: []
     dest:
-      description: The directory that O(artifacts) are fetched to. It is created if it does not exist.
+      description:
+        - The directory that O(artifacts) are fetched to. It is created if it does not exist.
+        - Files from earlier jobs stay. For each artifact that matches one, a warning names the first.
       type: path
     log_path:
       description:
@@ -64,7 +69,10 @@ DOCUMENTATION:
         - Secret environment variables for every step. Every secret in the job is masked in the output of all steps.
       type: dict
     max_output:
-      description: The C(max_output) for every step that does not set its own.
+      description:
+        - The C(max_output) for every step that does not set its own.
+        - If the job fails and neither it nor a step sets this option, a stream of over 1MiB from a step that passed is
+          cut to 32KiB, because Ansible prints the whole result. The log is not affected.
       type: raw
       default: 1MiB
     cache:
@@ -73,8 +81,11 @@ DOCUMENTATION:
           copied in.
         - Without C(save), the job's changes to a cache never reach another job. Saving is atomic, and replaces what was
           saved under the same key before.
-        - If a cache cannot be restored or saved, the module warns and continues. The image needs C(cp), C(du), C(mv),
-          C(mkdir), C(chmod) and C(rm) in C(/bin) or C(/usr/bin).
+        - Entries are restored in order, and where paths overlap the later entry's file wins. After a restore, all of
+          O(src) gets one time, later than anything cached.
+        - If a cache cannot be restored or saved, the module warns and continues, unless the workspace may hold a part
+          of it. The image needs GNU coreutils or BusyBox in C(/bin) or C(/usr/bin). With coreutils, it needs C(find)
+          only to restore files that are dated in the future.
       type: list
       elements: dict
       default: []
@@ -100,17 +111,30 @@ DOCUMENTATION:
           type: bool
           default: false
         max_size:
-          description: If the cache takes more disk space than this, the module warns and does not save it.
+          description:
+            - If the cache takes more disk space than this, the module warns and does not save it. A sparse file counts
+              in full if the image's C(cp) is BusyBox's, which fills the holes.
           type: raw
           default: 10GiB
+    extra_options:
+      description:
+        - More of this module's options, as one dictionary. They override the task's other options and
+          C(module_defaults). Unlike a template in C(args), this does not make Ansible print a warning.
+      type: dict
+    staging_dir:
+      description:
+        - With O(files_on=controller), the directory on the build host that buffers the log until the controller has
+          received it. The buffer is an unnamed temporary file.
+      type: path
+      default: /var/tmp
     keep:
       description: Whether to keep the sandbox after the job.
       type: str
       choices:
         never: Always remove the sandbox.
         on_failure:
-          If the job fails, stop the sandbox and keep it for debugging. If the job is cancelled, or a service does not
-          become ready, the sandbox is still removed.
+          If the job fails, stop the sandbox and keep it for debugging. If the job is cancelled or stopped for
+          filling the engine's disk, or a service does not become ready, the sandbox is still removed.
       default: never
     timeout:
       description:
@@ -187,14 +211,15 @@ RETURN:
     elements: dict
   dead_services:
     description:
-      - The names of the services that exited by themselves during the job. If the job succeeded, they only cause a
-        warning.
+      - The names of the services that died during the job. Each fails the job, unless it exited with code 0 or has
+        C(allow_failure).
     returned: always
     type: list
     elements: str
   usage:
     description:
-      - The sum of the steps' C(cpu_seconds), and the highest C(peak_memory) of any step. Services are not counted.
+      - The sum of the steps' C(cpu_seconds), and the highest C(peak_memory) and C(disk) of any step. Only C(disk)
+        counts services.
     returned: always
     type: dict
   kept:
@@ -220,6 +245,12 @@ RETURN:
     description: The total number of entries that the fetch left out.
     returned: always
     type: int
+  disk_enforcement:
+    description:
+      - V(quota) if the kernel shows a quota of C(disk) on the workspace, or V(measured) if only measuring limits the
+        sandbox. Null if the task ended before that was known.
+    returned: always
+    type: str
   changed:
     description: Whether the task changed anything on the host, even if it then failed.
     returned: always
@@ -240,9 +271,7 @@ RETURN:
     returned: always
     type: int
   remaining:
-    description:
-      - Every container, volume or network that the task should have removed or stopped, but could not confirm as
-        removed or stopped, as C(kind), C(id) and C(name).
+    description: Each container, volume or network not known to be gone or stopped, as C(kind), C(id) and C(name).
     returned: always
     type: list
     elements: dict

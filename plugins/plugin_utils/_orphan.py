@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def ending_with_the_controller() -> Iterator[None]:
-    """The worker outlives a controller that is killed or loses its terminal, and would keep its command running."""
+    """Exit if the controller is killed or loses its terminal. Otherwise the worker's command would run on."""
     controller, done = multiprocessing.parent_process(), threading.Event()
 
     def watch() -> None:

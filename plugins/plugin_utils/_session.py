@@ -10,18 +10,19 @@ from typing import Any
 from ansible.module_utils.basic import missing_required_lib
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ..module_utils._ansible.options.common import COMMON, parse_name, read_task
+from ..module_utils._ansible.common_options import COMMON, parse_name, read_task
 from ..module_utils._engine.deadline import Cancellation
-from ..module_utils._engine.demultiplexer import STDERR, STDOUT
 from ..module_utils._engine.endpoint import SDK_IMPORT_ERROR
-from ..module_utils._model.command import Command
-from ..module_utils._model.errors import BadInput, SandboxError
-from ..module_utils._model.message import failure_message
-from ..module_utils._model.outcome import Outcome
-from ..module_utils._model.resources import KILLED
-from ..module_utils._model.sandbox import SandboxContainers
-from ..module_utils._model.units import format_size, parse_size
-from ..module_utils._ops.execute.run import find_sandbox, require_running, run_command
+from ..module_utils._engine.streams import STDERR, STDOUT
+from ..module_utils._errors import BadInput, SandboxError
+from ..module_utils._report.message import failure_message
+from ..module_utils._report.outcome import Outcome
+from ..module_utils._resources.objects import KILLED
+from ..module_utils._resources.sandboxes import SandboxContainers
+from ..module_utils._sandbox.restart import require_running
+from ..module_utils._step.command import Command
+from ..module_utils._step.execute import find_sandbox, run_only_command
+from ..module_utils._units import format_size, parse_size
 
 
 class Session:
@@ -40,11 +41,12 @@ class Session:
         self._found: SandboxContainers | None = None
 
     def find(self) -> SandboxContainers:
-        """It looks again only after a command that may have stopped the sandbox."""
+        """Return the running sandbox. The engine is asked again only if a command may have stopped it."""
         containers, self._found = self._found, None
         if containers:
             return containers
-        found = find_sandbox(self._task.engine.next_phase(), self._task.keys, self._name, start=self._start)
+        with self._task.ledger as ledger:
+            found = find_sandbox(self._task.engine.next_phase(), ledger, self._name, start=self._start)
         if found.has_errors:
             raise self._failure(found)
         require_running(self._task.keys, found.value.main)
@@ -58,7 +60,7 @@ class Session:
         write: Callable[[bytes], object] | None,
         limit: int,
     ) -> tuple[int, bytes, bytes]:
-        """With `write`, that gets up to `limit` bytes of stdout, and none is returned."""
+        """Return the exit code, stdout and stderr. If `write` is given, up to `limit` bytes of stdout go there."""
         task, kept, sizes = self._task, {STDOUT: bytearray(), STDERR: bytearray()}, {STDOUT: 0, STDERR: 0}
 
         def read(stream: int, data: memoryview) -> None:
@@ -72,9 +74,13 @@ class Session:
                 raise SandboxError(f"The file cannot be written on the controller: {error.strerror}.") from error
 
         command = Command(argv, task.timeout, stdin=stdin or None, reader=read)
-        ran = run_command(task.engine.next_phase(), task.keys, containers, command)
+        with task.ledger as ledger:
+            ran = run_only_command(task.engine.next_phase(), ledger, containers, command)
+            ledger.close(ran)
         code = ran.value.rc
-        if code is None or ran.value.timed_out or ran.failures or ran.sandbox_removed or not ran.verified:
+        # An exit code is for Ansible to judge. Any other failure is the connection's.
+        is_broken = ran.value.stopped or ran.failures or ran.remaining or ran.is_cut_short or not ran.verified
+        if code is None or is_broken or (code == 0 and ran.has_errors):
             raise self._failure(ran)
         if code == KILLED:
             kept[STDERR] += " ".join(ran.problems).encode()

@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tests.support import proxy as faults
@@ -11,7 +12,7 @@ from tests.support.lab import Stubborn
 from tests.support.proxy import Exchange, Proxy
 from tests.support.trees import contents, plant
 
-from .campaign import HUNG, CallLog, Campaign, well_formed
+from .campaign import HUNG, CallLog, Campaign, is_reached, well_formed
 from .scenarios import containers, read
 
 BIG = "x" * 4_000_000  # More than the sockets hold, so that an engine that is held in a fetch is still at work.
@@ -128,7 +129,8 @@ class Pairs(Campaign):
         cases = [(call, second) for call in self.run(first) for second in OPERATIONS]
         cases = cases[OPERATIONS.index(first) % step :: step]
         for call, second in cases:
-            assert any(call in self.run(first, call, second) for _ in range(4)), f"{call} was never reached"
+            runs = [partial(self.run, first, second_kind=second)] * 5
+            assert is_reached(call, runs), f"{call} was never reached"
         return len(cases)
 
     def run(self, first_kind, target=None, second_kind=Exec):

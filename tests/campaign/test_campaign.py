@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.common import inventory, lifecycle
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.job import run as job
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.teardown import sweep
+from ansible_collections.buildhost.sandbox.plugins.module_utils._inventory import listing
+from ansible_collections.buildhost.sandbox.plugins.module_utils._job import run_job
+from ansible_collections.buildhost.sandbox.plugins.module_utils._report.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._teardown import stop, sweep
 from tests.support.modules import MODULES
 
 from .campaign import FAULTS, WAITS, Faults
@@ -25,7 +25,7 @@ def campaign(lab, tmp_path, sockets, request):
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_the_promises_hold_under_a_fault_at_any_call(campaign, scenario, fault, record_property, monkeypatch, request):
     if fault in ("hang", "drip"):
-        monkeypatch.setattr(job, "CLOSING_SECONDS", WAITS["timeout"])
+        monkeypatch.setattr(run_job, "CLOSING_SECONDS", WAITS["timeout"])
     step = request.config.getoption("--sample")
     sample = slice(list(FAULTS).index(fault) % step, None, step)
     record_property("runs", campaign(scenario).attack_calls(fault, sample))
@@ -35,17 +35,23 @@ def test_every_module_has_a_scenario():
     assert {scenario.module for scenario in SCENARIOS} == set(MODULES)
 
 
+def only_say_that_it_stopped(*_):
+    outcome = Outcome(None)
+    outcome.confirm()
+    return outcome
+
+
 def only_a_first_listing():
     count = itertools.count()  # Each module's process counts from zero.
-    return lambda *given: inventory.Listing([], {}) if next(count) else inventory.list_resources(*given)
+    return lambda *given: listing.Listing([], {}) if next(count) else listing.list_resources(*given)
 
 
 @pytest.mark.parametrize(
     ("sabotage", "scenario", "finding"),
     [
         ((sweep, "list_resources", only_a_first_listing()), Destroy, "a leftover is not reported|a false ok"),
-        ((lifecycle, "stop", lambda *_: Outcome(None, verified=True)), ExecThatHangs, "a leftover is not reported"),
-        ((inventory, "has_labels", lambda *_: True), Destroy, "a bystander changed"),
+        ((stop, "_stop_one", only_say_that_it_stopped), ExecThatHangs, "a leftover is not reported"),
+        ((listing, "has_labels", lambda *_: True), Destroy, "a bystander changed"),
     ],
     ids=["no second listing", "no stop", "no label check"],
 )

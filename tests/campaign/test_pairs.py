@@ -2,7 +2,8 @@
 
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ops.transfer import fetch, route
+from ansible_collections.buildhost.sandbox.plugins.module_utils._artifacts import fetch
+from ansible_collections.buildhost.sandbox.plugins.module_utils._transfer import route
 
 from . import pairs
 
@@ -21,6 +22,6 @@ def test_the_promises_hold_while_another_task_runs_at_any_call(campaign, first, 
 
 @pytest.mark.docker_only("only Docker locks a container for a transfer")
 def test_the_pairs_go_red_when_a_fetch_locks_the_main_container(campaign, monkeypatch):
-    monkeypatch.setattr(fetch, "HelperRoute", route.Route)
+    monkeypatch.setattr(fetch, "TemporaryRoute", route.Route)
     with pytest.raises(AssertionError, match="a transfer delayed a command"):
         campaign.run(pairs.Fetch, ("GET /containers/ID/archive", 0), pairs.ExecThatHangs)

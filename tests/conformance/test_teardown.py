@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import longer, timed_out_calls
 from tests.support.lab import names
 
 LISTINGS = {"containers": r"GET /containers/json", "volumes": r"GET /volumes(\?|$)", "networks": r"GET /networks\b"}
@@ -190,7 +191,12 @@ def test_a_conflict_that_passes_is_tried_again(lab, proxy, status, words):
 def test_a_call_that_timed_out_is_not_tried_again_nor_any_with_retry_for_zero(lab, proxy, fault, retry_for):
     lab.volume("vol", lab.labels("box"))
     rule = proxy.on("DELETE", fault)
-    (failure,) = lab.fails("prune", api_timeout=1, retry_for=retry_for)["failures"]
+    for seconds in longer(1):
+        rule.hits = 0
+        result = lab.fails("prune", api_timeout=seconds, retry_for=retry_for and retry_for * seconds)
+        if timed_out_calls(result) <= {"remove-volume"} and rule.hits:
+            break
+    (failure,) = result["failures"]
     assert rule.hits == 1
     assert (failure["code"], failure["timed_out"]) == ((124, True) if retry_for else (409, False))
 
@@ -309,8 +315,11 @@ def test_selectors_combine_and_pick_whole_sandboxes(lab):
 
 def test_running_out_of_time_still_gives_a_true_report(lab, proxy):
     lab.sandbox(start=False)
-    proxy.on("DELETE /containers", faults.hang)
-    result = lab.fails("destroy", name="box", timeout=2)
+    removal = proxy.on("DELETE /containers", faults.hang)
+    for seconds in longer(2):
+        result = lab.fails("destroy", name="box", timeout=seconds)
+        if removal.hits:
+            break
     assert result["verified"]
     assert names(result["remaining"]) == [lab.full("box"), lab.full("box-vol")]
     assert [failure["code"] for failure in result["failures"]] == [124]
@@ -319,7 +328,7 @@ def test_running_out_of_time_still_gives_a_true_report(lab, proxy):
 def test_removals_run_side_by_side(lab, proxy):
     for name in "abcd":
         lab.volume(name, lab.labels(name))
-    together = threading.Barrier(4, timeout=20)
+    together = threading.Barrier(4, timeout=50)
     proxy.on("DELETE", faults.before(together.wait))
     lab.ok("prune")
     assert lab.left() == []

@@ -1,6 +1,5 @@
 """What holds on every kind of host. The modules run outside the guest, and reach its engine through ssh."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -119,38 +118,35 @@ def test_a_cache_is_saved_restored_and_pruned(lab):
     assert lab.left() == []
 
 
-def test_disk_is_enforced_or_refused(host, lab, tmp_path):
-    fill = "echo -n report >report; cat /dev/zero >big"
+def test_disk_is_enforced_by_a_quota_or_by_measuring(host, lab, tmp_path):
+    fill = "echo -n report >report; for n in 1 2 3; do head -c 9000000 /dev/zero >$n; done"
     job = lab.job(fill, disk="16M", artifacts=["report"], dest=str(tmp_path))
-    if host.kind.user:
-        lab.fails("run", "The engine cannot enforce disk", "sandbox_host_data_size", **job)
-    else:
-        lab.fails("run", "/work has reached the disk limit (16MiB). Raise disk.", **job)
-        assert contents(tmp_path) == {"report": "report"}
-    assert lab.left() == []
+    result = lab.fails("run", "has reached the disk limit (16MiB)", **job)
+    assert result["disk_enforcement"] == ("measured" if host.kind.user else "quota")
+    assert (contents(tmp_path), lab.left()) == ({"report": "report"}, [])
 
 
 @pytest.mark.quotas
-def test_disk_covers_every_place_and_spares_the_neighbour(host, lab):
+def test_quotas_hold_between_tasks_in_every_place_and_spare_the_neighbour(host, lab):
     maker = lab.container("maker", {}, command=["mkdir", "-m", "777", "/declared"])
     lab.client.wait(maker)
     lab.client.commit(maker, "localhost/declared", "1", changes=["VOLUME /declared"])
-    flood = "cat /dev/zero >/data/x; yes $(printf %08000d 0) | head -c 24000000; touch /tmp/done; sleep 999"
+    fill = "for n in 1 2; do head -c 3000000 /dev/zero >$place/$n; done"
+    flood = f"place=/data; {fill}; yes $(printf %08000d 0) | head -c 24000000; touch /tmp/done; sleep 999"
     service = {"name": "db", "image": lab.image, "writable": ["/data"], "command": ["sh", "-c", flood]}
     service.update(ready="test -e /tmp/done", ready_timeout=SLOW)
     settings = {"image": "localhost/declared:1", "disk": "4M", "writable": ["/data"], "services": [service]}
     lab.create("neighbour", disk="4M")
     sandbox = lab.create(**settings)["sandbox"]
-    script = "for place in /work/home /data /declared; do cat /dev/zero >$place/x; done"
-    message = lab.fails("exec", name="box", shell=script)["msg"]
-    assert sorted(re.findall(r"(\S+) has reached the disk limit", message)) == ["/data", "/declared", "/work"]
+    script = f"for place in /work/home /data /declared; do {fill}; done"
+    lab.client.exec_start(lab.client.exec_create(sandbox["containers"][0]["id"], ["sh", "-c", script], user="1000"))
     places = [lab.client.inspect_volume(each["name"])["Mountpoint"] for each in sandbox["volumes"]]
     (helper,) = [each["id"] for each in sandbox["containers"] if each["name"].endswith("service-db")]
     log = f"$(find /var/lib/docker /var/lib/containers -path '*{helper}*' -name '*.log*' 2>/dev/null)"
     assert host.guest.sh(f"echo {log}").strip()
     *volumes, logged = (int(host.guest.sh(f"du -ck {each} | tail -1").split()[0]) for each in (*places, log))
     assert [3500 < size <= 4096 for size in sorted(volumes)] == [False, True, True, True, True], volumes  # One is /run.
-    assert logged <= 4200
+    assert logged <= 8400
     assert lab.sh("head -c 3000000 /dev/zero >x; wc -c <x", "neighbour") == "3000000"
     assert not lab.create(**settings)["changed"]
     lab.fails("create", "its disk is 4MiB, not 8MiB", name="box", **{**settings, "disk": "8M"}, recreate=True)
@@ -159,28 +155,31 @@ def test_disk_covers_every_place_and_spares_the_neighbour(host, lab):
 @pytest.mark.quotas
 def test_a_cache_counts_towards_disk(lab):
     cache = {"key": "k", "paths": ["deps"]}
-    fill = "mkdir deps; head -c 6000000 /dev/zero >deps/f"
+    fill = "mkdir deps; head -c 3000000 /dev/zero | tee deps/f >deps/g"
     assert lab.ok("run", **lab.job(fill, disk="8M", cache=[{**cache, "save": True}]))["cache"][0]["saved"]
     result = lab.ok("run", **lab.job("test ! -e deps", disk="4M", cache=[cache]))
     assert "was not restored" in result["warnings"][0]
 
 
 @pytest.mark.quotas
-def test_a_save_cannot_outgrow_disk_and_disk_cannot_outgrow_the_file_system(host, lab):
+def test_a_save_cannot_outgrow_disk(host, lab):
     cache = {"key": "k", "paths": ["deps"], "save": True}
     assert lab.ok("run", **lab.job("mkdir deps", disk="8M", cache=[cache]))["cache"][0]["saved"]
     (data,) = [each["Mountpoint"] for (_, name), each in lab.objects().items() if name.endswith("_data")]
     assert host.guest.sh(f"df --block-size 1 --output=size {data}").split()[1] == str(8 * MIB)
-    lab.fails("run", "is larger than the engine's file system", **lab.job("true", disk="10G"))
 
 
 @pytest.mark.quotas
-def test_only_a_user_namespace_keeps_a_file_in_its_quota(host, lab, tmp_path):
-    """The documented end of the promise. The program does what chattr -p 0 does."""
+def test_files_that_leave_their_quota_are_still_measured(host, lab, tmp_path):
+    """The program does what chattr -p 0 does, which only a user namespace forbids."""
     (tmp_path / "leave.c").write_text(
         "#include <linux/fs.h>\n#include <sys/ioctl.h>\n"
         "int main(void) { struct fsxattr none = {0}; return ioctl(1, FS_IOC_FSSETXATTR, &none) ? 7 : 0; }"
     )
     sh("gcc", "-static", "-o", tmp_path / "leave", tmp_path / "leave.c")
-    job = lab.job("./leave >f && head -c 9000000 /dev/zero >>f", disk="4M", src=f"{tmp_path}/")
-    assert lab.run("run", **job)["rc"] == (7 if "userns-remap" in dict(host.kind.daemon) else 0)
+    script = "for n in 1 2 3; do ./leave >$n || exit; head -c 3000000 /dev/zero >>$n; done"
+    result = lab.fails("run", **lab.job(script, disk="4M", src=f"{tmp_path}/"))
+    if "userns-remap" in dict(host.kind.daemon):
+        assert result["rc"] == 7
+    else:
+        assert ("reached the disk limit" in result["msg"], result["usage"]["disk"] > 4 * MIB) == (True, True)

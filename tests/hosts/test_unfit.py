@@ -65,8 +65,8 @@ def test_podman_with_crun_warns_of_signals_and_the_role_fails_it_or_cures_it(gue
     assert podman.ok("run", **podman.job("sleep 30 & kill $!"))["warnings"] == []
 
 
-def test_disk_on_ext4_is_refused_and_the_role_will_not_hide_the_data_there(guest, podman, controller):
-    podman.fails("create", "The engine cannot enforce disk", name="box", image=podman.image, disk="16M")
+def test_disk_on_ext4_is_measured_and_the_role_will_not_hide_the_data_there(guest, podman, controller):
+    assert podman.ok("run", **podman.job("true", disk="16M"))["disk_enforcement"] == "measured"
     run = play(controller, guest, "host", sandbox_host_engine="podman", sandbox_host_data_size="1G")
     assert (run.rc, "would hide the engine's images" in run.output) == (2, True), run.output
     assert (guest.sh("ls /var/lib | grep sandbox || true"), podman.left()) == ("", [])

@@ -1,70 +1,38 @@
 """The modules under the real ansible and ansible-playbook."""
 
-import base64
 import json
 import os
-import shutil
 import signal
-import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import longer, timed_out_calls
 from tests.support.controller import task
 from tests.support.lab import names
-from tests.support.machine import ROOT, children, processes, sh, wait_for
+from tests.support.machine import ROOT, children, processes, wait_for
 
 pytestmark = pytest.mark.versions
 
 REPORT = {"changed", "failures", "failure_count", "remaining", "verified"}
 
-GC_SPY = """
-import gc, sys
-compiled = set()
-def note(event, args):
-    what = None
-    if event == "compile" and ".zip/" not in str(args[1]) and "Deadlines and cancellation." in str(args[0]):
-        what = "bytecode" if "_bytecode.py" in sys._getframe(1).f_code.co_filename else "pack"
-    elif event == "import" and args[0] == "docker":
-        what = f"import {{gc.isenabled()}}"
-    elif event == "socket.connect" and str(args[1]).endswith(".sock"):
-        what = f"connect {{gc.isenabled()}}"
-    elif event == "compile" and ".zip/" in str(args[1]) and str(args[1]).endswith("_engine/runner.py"):
-        what = "compile twice" if args[1] in compiled else "compile once"
-        compiled.add(args[1])
-    if what:
-        with open({log!r}, "a") as file:
-            print(what, file=file)
-sys.addaudithook(note)
-"""
-
-POOR_HOME = """
-import errno, sys
-def note(event, args):
-    if event == "fcntl.flock" and "_bytecode" in sys._getframe(1).f_code.co_filename:
-        print("lock", file=open({log!r}, "a"))
-        if {lacks!r} == "locks":
-            raise OSError(errno.ENOLCK, "No locks available")
-    elif event == "compile" and str(args[1]).startswith("ansible_collections/") and args[1].endswith("/runner.py"):
-        print("compile", file=open({log!r}, "a"))
-sys.addaudithook(note)
-"""
-
 
 def test_a_play_runs_a_command_stops_a_hung_one_and_destroys_the_sandbox(lab, ansible, stubborn):
-    lab.sandbox()
-    run = ansible.play(
-        [
-            task("exec", name="box", shell=r"printf '\377{{ '{{' }} 7*7 }}'; cat", stdin="!", env={"JOBS": 4}),
-            task("exec", {"check_mode": True}, name="box", command="false"),
-            task("exec", {"ignore_errors": True}, name="box", shell=stubborn.shell, timeout="1.5s"),
-            task("destroy", {"check_mode": True, "diff": True}, name="box"),
-            task("destroy", name="box"),
-        ]
-    ).wait(rc=0)
-    ran, pretended, hung, predicted, destroyed = run.results
+    for seconds in longer(1.5):
+        lab.sandbox()
+        run = ansible.play(
+            [
+                task("exec", name="box", shell=r"printf '\377{{ '{{' }} 7*7 }}'; cat", stdin="!", env={"JOBS": 4}),
+                task("exec", {"check_mode": True}, name="box", command="false"),
+                task("exec", {"ignore_errors": True}, name="box", shell=stubborn.shell, timeout=f"{seconds}s"),
+                task("destroy", {"check_mode": True, "diff": True}, name="box"),
+                task("destroy", name="box"),
+            ]
+        ).wait(rc=0)
+        ran, pretended, hung, predicted, destroyed = run.results
+        if hung.get("stdout"):
+            break
     assert (ran["stdout"], pretended.get("rc")) == ("\ufffd{{ 7*7 }}!", None)  # 2.22 drops a null rc.
     assert (hung["failed"], hung["rc"], hung["stopped"], hung["stdout"]) == (True, 124, True, "started")
     assert predicted["removed"] == destroyed["removed"]
@@ -78,78 +46,6 @@ def test_the_defaults_of_one_module_do_not_reach_another_through_their_action_pl
     defaults["module_defaults"]["group/buildhost.sandbox.sandbox"] = lab.options
     ran, _ = ansible.play([task(name, defaults, name="box") for name in ("exec", "destroy")]).wait(rc=0).results
     assert (ran["stdout"], lab.left()) == ("default", ["box-vol"])
-
-
-def test_garbage_collection_pauses_only_for_the_imports_and_each_file_is_compiled_once(lab, ansible, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(tmp_path / "log")))
-    ansible.rename_python("python3.0")  # So that it gets no bytecode.
-    lab.sandbox()
-    ansible.play([task("exec", name="box", command="true")], PYTHONPATH=tmp_path).wait(rc=0)
-    seen = set((tmp_path / "log").read_text().splitlines())
-    assert {"import False", "connect True", "compile once"} <= seen
-    assert not {"import True", "connect False", "compile twice"} & seen
-
-
-def test_a_packed_module_is_reused_until_its_source_changes_or_the_copy_is_damaged(lab, ansible, tmp_path):
-    log, collection = tmp_path / "log", tmp_path / "ansible_collections/buildhost/sandbox"
-    (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(log)))
-    for part in ("meta", "plugins"):
-        shutil.copytree(ROOT / part, collection / part)
-
-    def run():
-        log.write_text("")
-        exec_task = task("exec", name="box", command="true")
-        result = ansible.play([exec_task], PYTHONPATH=tmp_path, ANSIBLE_COLLECTIONS_PATH=tmp_path).wait(rc=2).result
-        return "pack" in log.read_text(), result["msg"].partition(":")[0]
-
-    assert [run(), run()] == [(True, "No such sandbox"), (False, "No such sandbox")]
-    source = collection / "plugins/module_utils/_ops/common/inventory.py"
-    source.write_text(source.read_text().replace("No such sandbox", "Reworded"))
-    assert [run(), run()] == [(True, "Reworded"), (False, "Reworded")]
-    for stored in (ansible.directory / "buildhost.sandbox").iterdir():
-        stored.write_bytes(stored.read_bytes()[:-1000])
-    assert [run(), run()] == [(True, "Reworded"), (False, "Reworded")]
-
-
-@pytest.mark.parametrize("pipelining", [False, True])
-def test_only_a_host_with_the_controllers_python_gets_bytecode_and_another_can_do_without(
-    lab, ansible, tmp_path, pipelining
-):
-    log, python = tmp_path / "log", ansible.bin / "python"
-    (tmp_path / "sitecustomize.py").write_text(GC_SPY.format(log=str(log)))
-    name, version = python.resolve().name, sh(python, "-c", "import sys; print(sys.version_info[:2])")
-    store = ansible.directory / "buildhost.sandbox"
-    other_zip = base64.b64encode(b"PK\3\4" + b"private" * 9).decode()
-    lab.sandbox()
-
-    def compiles(interpreter_name):
-        ansible.rename_python(interpreter_name)
-        log.write_text("")
-        exec_task = task("exec", name="box", command="cat", stdin=other_zip)
-        run = ansible.play([exec_task], PYTHONPATH=tmp_path, ANSIBLE_PIPELINING=pipelining).wait(rc=0)
-        assert run.result["stdout"] == other_zip
-        return "compile once" in log.read_text()
-
-    is_really_another = version.strip() != str(sys.version_info[:2])  # As under the oldest Ansible.
-    for interpreter_name in (name, "python3.0"):  # The first run of all gets none either.
-        assert (compiles(interpreter_name), list(store.glob("*-bytecode"))) == (True, [])
-    assert (compiles(name), list(store.glob("*-bytecode"))) == (is_really_another, [store / "sandbox_exec-bytecode"])
-    assert not [each for each in store.iterdir() if other_zip.encode() in each.read_bytes()]
-
-
-@pytest.mark.parametrize(("lacks", "compilations"), [("room", 1), ("locks", 0)])
-def test_a_home_that_lacks_something_only_costs_time(lab, ansible, tmp_path, lacks, compilations):
-    log = tmp_path / "log"
-    (tmp_path / "sitecustomize.py").write_text(POOR_HOME.format(log=str(log), lacks=lacks))
-    ansible.rename_python((ansible.bin / "python").resolve().name)
-    lab.sandbox()
-    echo = task("exec", name="box", command="echo ran")
-    ansible.play([echo]).wait(rc=0)
-    if lacks == "room":
-        (ansible.directory / "buildhost.sandbox/sandbox_exec-bytecode").mkdir()
-    run = ansible.play([echo, echo], PYTHONPATH=tmp_path).wait(rc=0)
-    assert [result["stdout"] for result in run.results] == ["ran", "ran"]
-    assert Counter(log.read_text().split()) == +Counter(lock=2, compile=compilations)
 
 
 def test_a_leftover_fails_the_play(lab, ansible):
@@ -206,9 +102,12 @@ def test_a_missing_sdk_gets_ansibles_usual_message(ansible, tmp_path):
 @pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "task timeout"])
 def test_ending_the_task_early_ends_the_command(lab, ansible, stubborn, ending):
     lab.sandbox()
-    keywords = {"timeout": 15} if ending == "task timeout" else {}
-    run = ansible.play([task("exec", keywords, name="box", shell=stubborn.shell)])
-    stubborn.wait_until_running()
+    for seconds in longer(6):
+        keywords = {"timeout": seconds} if ending == "task timeout" else {}
+        run = ansible.play([task("exec", keywords, name="box", shell=stubborn.shell, start=True)])
+        if stubborn.runs_before(run.has_ended):
+            break
+        assert keywords, run.wait().output
     if not keywords:
         getattr(run, ending)()
     assert run.wait().rc != 0
@@ -263,13 +162,17 @@ def test_a_second_signal_does_not_abort_the_stop(lab, proxy, ansible, stubborn, 
 
 @pytest.mark.parametrize(("call", "skip"), [("GET /_ping", 0), ("DELETE /containers", 0), (r"GET /volumes(\?|$)", 1)])
 def test_a_signal_interrupts_whichever_call_hangs(lab, proxy, ansible, call, skip):
-    lab.sandbox()
-    rule = proxy.on(call, faults.hang, skip=skip, times=1)
-    api_timeout = 10 if call.startswith("DELETE") else "1h"  # A removal that is in flight is waited for.
-    run = ansible.adhoc("destroy", name="box", api_timeout=api_timeout, timeout="1h")
-    wait_for(lambda: rule.hits, "the call")
-    os.kill(ansible.module_pid(), signal.SIGTERM)
-    result = run.wait(rc=2).result
+    signal_and_hang = faults.before(lambda: os.kill(ansible.module_pid(), signal.SIGTERM), faults.hang)
+    for seconds in longer(4):
+        lab.clear()
+        lab.sandbox()
+        proxy.rules.clear()
+        rule = proxy.on(call, signal_and_hang, skip=skip, times=1)
+        api_timeout = seconds if call.startswith("DELETE") else "1h"  # A removal that is in flight is waited for.
+        result = ansible.adhoc("destroy", name="box", api_timeout=api_timeout, timeout="1h").wait(rc=2).result
+        if timed_out_calls(result) <= {"remove-container"}:
+            break
+    assert rule.hits
     assert (result["cancelled"], result["verified"]) == (True, call != "GET /_ping")
     if result["verified"]:
         assert names(result["remaining"]) == [lab.full(name) for name in lab.left()]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import longer
 from tests.support.lab import names
 
 
@@ -58,11 +59,13 @@ def test_a_destroy_during_an_exec_succeeds_and_the_exec_does_not(lab, stubborn):
 
 @pytest.mark.root
 def test_a_daemon_restart_during_an_exec_gives_a_true_report(lab, stubborn):
-    lab.create()
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, timeout=20)
-        stubborn.wait_until_running()
-        restart_daemon(lab.engine)
+    for seconds in longer(20):
+        lab.create()
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, timeout=seconds)
+            if stubborn.runs_before(running.done):
+                restart_daemon(lab.engine)
+                break
     result = running.result()
     assert result["rc"] != 0
     assert result["remaining"] or not stubborn.pids()

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tests.support.clocks import longer
 from tests.support.lab import Stubborn
 from tests.support.machine import wait_for
 from tests.support.trees import plant, plant_wheel
@@ -58,13 +59,14 @@ def test_ordinary_modules_and_a_role_run_inside(lab, ansible, play):
 
 
 @pytest.mark.versions
-@pytest.mark.parametrize(
-    "keywords", [{"timeout": 8}, {"vars": {"ansible_sandbox_timeout": "4s"}}], ids=["keyword", "variable"]
-)
-def test_a_task_that_times_out_leaves_nothing_running_and_the_next_one_works(play, keywords):
+@pytest.mark.parametrize("limit", ["keyword", "variable"])
+def test_a_task_that_times_out_leaves_nothing_running_and_the_next_one_works(play, limit):
     stubborn = Stubborn()
-    run = play({"raw": stubborn.shell, **keywords, **IGNORE}, {"raw": "echo next"})
-    stubborn.wait_until_running()
+    for seconds in longer(4):
+        keywords = {"timeout": seconds} if limit == "keyword" else {"vars": {"ansible_sandbox_timeout": f"{seconds}s"}}
+        run = play({"raw": stubborn.shell, **keywords, **IGNORE}, {"raw": "echo next"})
+        if stubborn.runs_before(run.has_ended):
+            break
     hung, following = run.wait(rc=0).results
     assert (hung["failed"], following["stdout"], stubborn.pids()) == (True, "next\n", [])
 
@@ -103,7 +105,10 @@ def test_what_comes_back_is_treated_as_hostile(lab, ansible, play, tmp_path):
 
 def test_ansibles_clean_up_after_a_timeout_does_not_start_the_sandbox_again(lab, ansible, play, stubborn):
     plant(ansible.directory, {"hang.sh": f"#!/bin/sh\n{stubborn.shell}"})
-    run = play({"script": "hang.sh", "vars": {"ansible_sandbox_timeout": "5s"}})
-    stubborn.wait_until_running()
+    for seconds in longer(5):
+        run = play({"script": "hang.sh", "vars": {"ansible_sandbox_timeout": f"{seconds}s"}})
+        if stubborn.runs_before(run.has_ended):
+            break
+        lab.client.start(f"{lab.prefix}_box")
     assert "timed out" in run.wait(rc=2).result["msg"]
     assert lab.state(lab.client.inspect_container(f"{lab.prefix}_box")["Id"]) == "exited"

@@ -3,13 +3,15 @@
 import hashlib
 import os
 import tarfile
+from contextlib import suppress
 
+import docker
 import pytest
 
 from tests.support import proxy as faults
 from tests.support.controller import task
 from tests.support.images import tar_of
-from tests.support.machine import wait_for
+from tests.support.machine import sh, wait_for
 from tests.support.trees import contents, plant, snapshot
 
 IGNORE = {"ignore_errors": True}
@@ -60,6 +62,52 @@ def test_a_red_job_brings_back_its_log_and_the_artifacts_that_are_within_the_lim
     assert contents(dest) == {"old.txt": "old", "r/a/x.xml": "1"}
     assert (tmp_path / "new/log").read_text().splitlines()[1:-1] == [str(number) for number in range(1, 900001)]
     assert (tmp_path / "new/log").stat().st_mode & 0o777 == 0o600
+
+
+def test_links_are_judged_on_the_controller_as_on_the_host(lab, ansible, tmp_path):
+    script = "mkdir out only b c d; echo -n x | tee b/f >c/f; ln -s ../b/f out/b; ln -s ../c/f only/c;"
+    script += "for n in $(seq 9); do ln -s ../c/f d/$n; done"
+    job = lab.job(script, artifacts=["out", "only", "b", "d/*"], dest=f"{tmp_path}/dest", **HERE)
+    result = ansible.play([task("run", **job)]).wait(rc=2).result
+    assert (result["msg"].count("is missing"), "only' is missing" in result["msg"]) == (1, True)
+    arrived = {"out/b": ("link", "../b/f"), "b/f": "x", **{f"d/{n}": "x" for n in range(1, 10)}}
+    assert (contents(tmp_path / "dest"), result["files"], result["refused_count"]) == (arrived, 11, 1)
+
+
+SAVING = {"cache": [{"key": "k", "paths": ["c"], "save": True}], **HERE}
+
+
+@pytest.mark.root
+def test_a_log_that_fills_the_controllers_disk_fails_its_step_and_no_cache_is_saved(lab, ansible, tmp_path):
+    (small := tmp_path / "small").mkdir()
+    steps = "mkdir c; touch c/f", {"shell": "seq 9000; exit 1", "allow_failure": True}, "true"
+    tasks = [
+        task("run", IGNORE, **lab.job(*steps, log_path=f"{small}/log", **SAVING)),
+        task("run", IGNORE, **lab.job(steps[0], log_path=f"{small}/log", **SAVING)),
+    ]
+    sh("mount", "-t", "tmpfs", "-o", "size=8k", "tmpfs", small)
+    try:
+        results = ansible.play(tasks).wait(rc=0).results
+    finally:
+        sh("umount", small)
+    seen = [(len(each["steps"]), each["cache"][0]["saved"], each["msg"].count("No space left")) for each in results]
+    assert (seen, lab.left()) == ([(2, False, 1), (1, False, 1)], [])
+
+
+def test_a_link_that_breaks_fails_the_step_and_no_cache_is_saved(lab, proxy, ansible, tmp_path):
+    lose = tmp_path / "lose"
+    proxy.on(r"POST /exec/\w+/start", faults.before(lambda: plant(lose, dict.fromkeys("123", ""))), times=1)
+    first = {"shell": "mkdir c; touch c/f; until [ -e /tmp/go ]; do sleep 0.1; done; exit 1", "allow_failure": True}
+    job = lab.job(first, "true", log_path=f"{tmp_path}/log", **SAVING)
+    play = [task("run", {"vars": {"ansible_connection": "other"}}, **job)]
+    run = ansible.play(play, LOSE_AN_ANSWER_FOR_EACH=lose / "*")
+    wait_for(lambda: lose.is_dir() and not os.listdir(lose), "the link to break")
+    for container in lab.client.containers(filters={"label": lab.prefix}):
+        with suppress(docker.errors.APIError):  # The job may have ended the step already.
+            lab.client.exec_start(lab.client.exec_create(container["Id"], ["touch", "/tmp/go"]))
+    result = run.wait(rc=2).result
+    assert "The link to the controller failed" in result["msg"]
+    assert (len(result["steps"]), result["cache"][0]["saved"], lab.left()) == (1, False, [])
 
 
 def test_a_bad_path_is_refused_before_anything_is_made_and_check_mode_changes_nothing(lab, ansible, tmp_path):

@@ -10,6 +10,7 @@ from functools import partial
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import happens_before, longer, timed_out_calls, within_a_lease
 from tests.support.lab import names
 from tests.support.machine import processes, wait_for
 from tests.support.modules import Interrupt
@@ -33,12 +34,15 @@ def test_the_defaults_are_hardened_as_seen_from_inside(lab):
 
 
 def test_the_pids_limit_holds_and_the_stop_works_when_it_is_used_up(lab, stubborn):
-    lab.create(pids=20)
     script = f"(while :; do {stubborn.mark} & done); exec {stubborn.mark}"
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(lab.fails, "exec", name="box", shell=script, timeout=3)
-        wait_for(lambda: len(stubborn.pids()) >= 10, "the forks")
-        assert len(stubborn.pids()) < 20
+    for seconds in longer(3):
+        lab.create(pids=20)
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(lab.fails, "exec", name="box", shell=script, timeout=seconds)
+            has_forked = happens_before(lambda: len(stubborn.pids()) >= 10, running.done)
+            assert len(stubborn.pids()) < 20
+        if has_forked and running.result()["stderr"]:
+            break
     assert "can't fork" in running.result()["stderr"]
     assert (running.result()["stopped"], stubborn.pids()) == (True, [])
 
@@ -52,8 +56,17 @@ def test_the_memory_limit_holds_and_the_message_says_so(lab):
 
 
 def test_the_lease_cuts_short_a_workload_that_stops_all_it_can_reach(lab, stubborn):
-    lab.create(ttl=12, user="0:0")
-    result = lab.fails("exec", "lease expired", name="box", shell=f"kill -STOP -1 1; {stubborn.shell}", timeout=60)
+    def start(ttl):
+        lab.create(ttl=ttl, user="0:0")
+        running = pool.submit(
+            lab.fails, "exec", name="box", shell=f"kill -STOP -1 1; {stubborn.shell}", timeout=ttl + 60
+        )
+        assert stubborn.runs_before(running.done)
+        return running
+
+    with ThreadPoolExecutor() as pool:
+        result = within_a_lease(lab, 6, start).result()
+    assert "lease expired" in result["msg"]
     assert (result["stdout"], result["timed_out"], stubborn.pids()) == ("started", False, [])
     lab.fails("exec", "has expired", name="box", command="true")
     assert lab.ok("info", name="box")["sandboxes"][0]["expired"]
@@ -61,23 +74,36 @@ def test_the_lease_cuts_short_a_workload_that_stops_all_it_can_reach(lab, stubbo
 
 @pytest.mark.root
 def test_the_lease_ends_with_the_daemon_frozen(lab, stubborn):
-    lab.create(ttl=12)
-    lab.sh(f"setsid {stubborn.mark} >/dev/null 2>&1 &")
-    with lab.engine.frozen():
-        wait_for(stubborn.pids, "the background command")
-        stubborn.wait_until_gone()
+    def start(ttl):
+        lab.create(ttl=ttl)
+        lab.sh(f"setsid {stubborn.mark} >/dev/null 2>&1 &")
+        wait_for(stubborn.pids, "the background command", ttl)
+        return ttl
+
+    for seconds in longer(6):
+        ttl = within_a_lease(lab, seconds, start)
+        with lab.engine.frozen():
+            if stubborn.pids():
+                stubborn.wait_until_gone(ttl + 30)
+                break
+        lab.clear()
 
 
 @pytest.mark.root
 def test_a_restart_does_not_move_the_lease_even_with_programs_planted_in_the_workspace(lab, debian):
     env = {"PATH": "/work/repo:/usr/bin", "LD_LIBRARY_PATH": "/work/repo/lib"}
+    began = time.time()
     lab.create(image=debian, ttl=4321, env=env)
     assert (
         lab.sh("printf '#!/bin/sh\\necho 1' >date; chmod +x date; date; sleep 2; echo $LD_LIBRARY_PATH")
         == "1\n/work/repo/lib"
     )
-    plant = "mkdir lib; echo broken >lib/libc.so.6; while :; do :; done"
-    assert lab.fails("exec", name="box", shell=plant, timeout=1, on_timeout="restart")["restarted"]
+    plant = "mkdir lib; echo broken >lib/libc.so.6; echo planted; while :; do :; done"
+    for seconds in longer(1):
+        result = lab.fails("exec", name="box", shell=plant, timeout=seconds, on_timeout="restart")
+        assert result["restarted"]
+        if result["stdout"]:
+            break
 
     def keeper():
         commands = lab.ok("exec", name="box", shell="cat /proc/[0-9]*/cmdline; :", env={"LD_LIBRARY_PATH": ""})[
@@ -85,12 +111,16 @@ def test_a_restart_does_not_move_the_lease_even_with_programs_planted_in_the_wor
         ]
         return re.search(r"sleep\0(\d+)\0", commands)
 
-    assert 4200 < int(wait_for(keeper, "the keeper")[1]) <= 4319
+    assert 4321 - (time.time() - began) - 2 < int(wait_for(keeper, "the keeper")[1]) <= 4319
 
 
 def test_an_expired_sandbox_cannot_be_started_again_but_can_be_recreated(lab):
-    container = lab.create(ttl=12)["sandbox"]["containers"][0]["id"]
-    lab.sh("echo kept >f")
+    def use(ttl):
+        container = lab.create(ttl=ttl)["sandbox"]["containers"][0]["id"]
+        lab.sh("echo kept >f")
+        return container
+
+    container = within_a_lease(lab, 6, use)
     wait_for(lambda: lab.state(container) == "exited", "the lease to end")
     lab.client.start(container)
     wait_for(lambda: lab.state(container) == "exited", "the keeper to give up")
@@ -215,7 +245,11 @@ def test_an_outsiders_volume_or_container_of_the_same_name_is_left_alone(lab):
     lab.client.create_container(lab.image, ["true"], name=f"{lab.prefix}_b")
     before = lab.left()
     lab.fails("create", "is not this sandbox's", name="a", image=lab.image)
-    lab.fails("create", "already in use", name="b", image=lab.image, api_timeout=3)
+    for seconds in longer(3):
+        result = lab.fails("create", name="b", image=lab.image, api_timeout=seconds)
+        if not timed_out_calls(result):
+            break
+    assert "already in use" in result["msg"]
     assert lab.left() == before
 
 
@@ -289,7 +323,11 @@ def test_a_create_that_the_engine_finishes_after_the_cancellation_is_taken_back(
 
 def test_a_create_that_was_never_answered_is_not_known_to_be_gone(lab, proxy):
     proxy.on("POST /containers/create", faults.hang)
-    assert names(lab.fails("create", name="box", image=lab.image, api_timeout=2)["remaining"]) == [f"{lab.prefix}_box"]
+    for seconds in longer(2):
+        result = lab.fails("create", name="box", image=lab.image, api_timeout=seconds)
+        if timed_out_calls(result) == {"create-container"}:
+            break
+    assert names(result["remaining"]) == [f"{lab.prefix}_box"]
 
 
 def test_an_object_that_the_engine_made_just_before_it_died_is_in_remaining(lab, proxy):

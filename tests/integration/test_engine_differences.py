@@ -12,6 +12,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.endpoint
 from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.engine import Engine
 from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.podman import DOCKER, PODMAN
 from tests.support import proxy as faults
+from tests.support.machine import wait_for
 from tests.support.trees import contents, plant
 
 INTERFACES = "ls /sys/class/net | xargs"
@@ -35,7 +36,7 @@ def test_a_sandbox_that_cannot_be_stopped_is_reported_as_remaining(lab, podman, 
     container = only_container(lab.create())
     with podman.before_runc(REFUSE_KILLS):
         result = lab.fails("exec", name="box", shell=stubborn.shell, timeout=2)
-        assert stubborn.pids()
+        wait_for(stubborn.pids, "the command, which nothing has stopped")
     lab.client.kill(container)
     assert [each["id"] for each in result["remaining"]] == [container], result["msg"]
 
@@ -48,7 +49,7 @@ def test_a_stop_that_fails_is_followed_by_a_kill(lab, podman, stubborn, tmp_path
     with podman.before_runc(once):
         result = lab.fails("exec", name="box", shell=stubborn.shell, timeout=2)
     assert (refused.exists(), result["remaining"]) == (True, [])
-    stubborn.wait_until_gone(5)
+    stubborn.wait_until_gone()
 
 
 @pytest.mark.parametrize("target", ["build/v1", "/work/repo/build/v1"])

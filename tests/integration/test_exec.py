@@ -2,13 +2,16 @@
 
 import os
 import stat
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import docker
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import longer, timed_out_calls
 from tests.support.lab import names
 from tests.support.machine import children, wait_for
 
@@ -37,8 +40,13 @@ def test_a_command_that_succeeds_leaves_the_sandbox_running_and_no_watchdog_behi
     assert (tmp_path / "children").read_text() == "[]"
 
 
-def test_a_silent_command_may_outlast_api_timeout(lab):
-    assert lab.ok("exec", name="box", command="sleep 5", api_timeout=2, timeout=30)["duration"] >= 5
+def test_a_silent_command_may_outlast_api_timeout(lab, box):
+    for seconds in longer(1.5):
+        result = lab.run("exec", name="box", shell=f"echo up; sleep {2 * seconds}", api_timeout=seconds, timeout="1h")
+        if result["stdout"] and timed_out_calls(result) <= {"start-exec"}:
+            break
+        lab.client.start(box)
+    assert (result["failed"], result["duration"] >= 2 * seconds) == (False, True), result["msg"]
 
 
 def test_a_command_that_closes_its_output_is_still_waited_for(lab):
@@ -53,17 +61,21 @@ def test_an_ordinary_failure_does_not_stop_the_sandbox(lab, code):
     assert lab.state() == "running"
 
 
-def test_a_deadline_ends_the_command_and_its_detached_child(lab, stubborn):
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(lab.fails, "exec", "timed out after 2 s", name="box", shell=stubborn.shell, timeout=2)
-        stubborn.wait_until_running()
+def test_a_deadline_ends_the_command_and_its_detached_child(lab, box, stubborn):
+    for seconds in longer(2):
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, timeout=seconds)
+            if stubborn.runs_before(running.done):
+                break
+        lab.client.start(box)
     result = running.result()
+    assert f"timed out after {seconds} s" in result["msg"]
     assert stubborn.pids() == []
     assert (result["rc"], result["timed_out"], result["stopped"], result["stdout"]) == (124, True, True, "started")
     assert (result["remaining"], result["verified"], lab.state()) == ([], True, "exited")
 
 
-def test_a_flood_is_stopped_and_does_not_fill_memory(lab, tmp_path):
+def test_a_flood_is_stopped_and_does_not_fill_memory(lab, box, tmp_path):
     @contextmanager
     def traced():
         tracemalloc.start()
@@ -72,14 +84,22 @@ def test_a_flood_is_stopped_and_does_not_fill_memory(lab, tmp_path):
         finally:
             (tmp_path / "peak").write_text(str(tracemalloc.get_traced_memory()[1]))
 
-    result = lab.fails("exec", name="box", command="yes", timeout=2, max_output="64k", around=traced)
+    for seconds in longer(2):
+        result = lab.fails("exec", name="box", command="yes", timeout=seconds, max_output="64k", around=traced)
+        if result["stdout_bytes"] > 4 * 2**20:
+            break
+        lab.client.start(box)
     peak = int((tmp_path / "peak").read_text())
     assert (result["rc"], result["stopped"], result["truncated"], lab.state()) == (124, True, True, "exited")
     assert peak < 4 * 2**20 < result["stdout_bytes"]
 
 
 def test_restart_gives_a_clean_sandbox_with_its_volume(lab, stubborn):
-    result = lab.fails("exec", name="box", shell=f"echo kept >f; {stubborn.shell}", timeout=1.5, on_timeout="restart")
+    script = f"echo kept >f; {stubborn.shell}"
+    for seconds in longer(1.5):
+        result = lab.fails("exec", name="box", shell=script, timeout=seconds, on_timeout="restart")
+        if result["stdout"]:
+            break
     assert (result["rc"], result["stopped"], result["restarted"], stubborn.pids()) == (124, True, True, [])
     assert lab.ok("exec", name="box", command="cat f")["stdout"] == "kept"
 
@@ -92,17 +112,24 @@ def test_a_restart_policy_does_not_undo_the_stop(lab):
 
 
 def test_a_sandbox_paused_in_mid_command_is_still_stopped(lab, box, stubborn):
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, timeout=3)
-        stubborn.wait_until_running()
-        lab.client.pause(box)
+    for seconds in longer(3):
+        with ThreadPoolExecutor() as pool, suppress(docker.errors.APIError):  # It cannot be paused after its stop.
+            running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, timeout=seconds)
+            if stubborn.runs_before(running.done):
+                lab.client.pause(box)
+                break
+        lab.client.start(box)
     assert (running.result()["stopped"], stubborn.pids()) == (True, [])
 
 
 @pytest.mark.parametrize("fault", [faults.refuse(500), faults.hang, faults.lie])
 def test_a_failed_stop_never_hides_the_timeout(lab, proxy, fault):
     proxy.on(HALT, fault)
-    result = lab.fails("exec", "docker rm -f", name="box", command="sleep 99", timeout=1, api_timeout=2)
+    for seconds in longer(2):
+        result = lab.fails("exec", name="box", command="sleep 999", timeout=1, api_timeout=seconds)
+        if timed_out_calls(result) <= ({"stop-container"} if fault is faults.hang else set()):
+            break
+    assert "docker rm -f" in result["msg"]
     assert result["msg"].startswith("The command timed out")
     assert (result["rc"], result["timed_out"], result["stopped"]) == (124, True, False)
     assert [failure["op"] for failure in result["failures"]] == ["stop-container"]
@@ -124,12 +151,18 @@ def test_a_stream_that_ends_early_is_not_a_finished_command(lab, proxy, stubborn
 
 @pytest.mark.root
 @pytest.mark.parametrize(("outage", "rc", "code"), [("frozen", 124, 124), ("dead", None, 0)])
-def test_an_engine_lost_in_mid_command_leaves_the_container_in_remaining(lab, stubborn, outage, rc, code):
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, timeout=3, api_timeout=1.5)
-        stubborn.wait_until_running()
-        with getattr(lab.engine, outage)():
-            result = running.result(60)
+def test_an_engine_lost_in_mid_command_leaves_the_container_in_remaining(lab, box, stubborn, outage, rc, code):
+    for seconds in longer(3):
+        due, limits = time.monotonic() + seconds, {"timeout": seconds, "api_timeout": seconds / 2}
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, **limits)
+            if stubborn.runs_before(running.done):
+                with getattr(lab.engine, outage)():
+                    is_in_time = time.monotonic() < due
+                    result = running.result(60 + 3 * seconds)
+                if is_in_time:
+                    break
+        lab.client.restart(box, timeout=0)
     assert (result["rc"], result["stopped"], result["verified"]) == (rc, False, False)
     assert (result["failure_count"], result["failures"][0]["code"]) == (1, code)
     assert names(result["remaining"]) == [lab.full("box")]
@@ -225,9 +258,13 @@ def test_check_mode_runs_nothing(lab, tmp_path):
 def test_the_log_can_be_followed_and_is_private_and_limited(lab, tmp_path):
     log = tmp_path / "build log"
     log.write_text("earlier\n")
-    script = "echo out; sleep 0.2; echo err >&2; until [ -e go ]; do sleep 0.1; done; seq 1000"
+    script = (
+        "echo out; until [ -e seen ]; do sleep 0.1; done; echo err >&2; until [ -e go ]; do sleep 0.1; done; seq 1000"
+    )
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(lab.ok, "exec", name="box", shell=script, log_path=str(log), max_log=12, timeout=60)
+        running = pool.submit(lab.ok, "exec", name="box", shell=script, log_path=str(log), max_log=12, timeout=180)
+        wait_for(lambda: log.read_text() == "earlier\nout\n", "the first line")
+        lab.ok("exec", name="box", command="touch seen")
         wait_for(lambda: log.read_text() == "earlier\nout\nerr\n", "the log to fill")
         lab.ok("exec", name="box", command="touch go")
     assert running.result()["stdout"].endswith("1000")

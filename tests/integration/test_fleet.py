@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support import engines, images
+from tests.support.clocks import longer, timed_out_calls
 from tests.support.controller import task
 from tests.support.lab import Lab, Stubborn
 from tests.support.machine import processes, sh, wait_for
@@ -76,15 +77,15 @@ def job(script, keywords=(), **params):
 
 
 def test_a_build_fans_out_and_a_frozen_or_dead_engine_fails_only_its_own_host(fleet, tmp_path):
-    build = job(
-        "echo -n {{ inventory_hostname }} >f",
-        artifacts=["f"],
-        dest=f"{tmp_path}/out/{{{{ inventory_hostname }}}}",
-        api_timeout=8,
-    )
-    with fleet.labs["pipelined"].engine.frozen(), fleet.labs["become"].engine.dead():
-        run = fleet.play(build).wait(rc=2)
-    assert max(result["seconds"] for result in run.results) < 55  # The default api_timeout would be over that.
+    files = {"artifacts": ["f"], "dest": f"{tmp_path}/out/{{{{ inventory_hostname }}}}"}
+    for seconds in longer(8):
+        with fleet.labs["pipelined"].engine.frozen(), fleet.labs["become"].engine.dead():
+            run = fleet.play(job("echo -n {{ inventory_hostname }} >f", api_timeout=seconds, **files)).wait(rc=2)
+        if not any(timed_out_calls(result) for result in run.results if result["host"] != "pipelined"):
+            break
+    assert max(result["seconds"] for result in run.results) < seconds + 47
+    (frozen,) = [result for result in run.results if result["host"] == "pipelined"]
+    assert f" {seconds} s" in frozen["failures"][0]["message"]  # It was not the default api_timeout that ended it.
     codes = {result["host"]: [failure["code"] for failure in result["failures"]] for result in run.results}
     assert codes == {"plain": [], "pipelined": [124], "become": [0], "become_pipelined": []}
     assert contents(tmp_path / "out") == {"plain/f": "plain", "become_pipelined/f": "become_pipelined"}
@@ -92,20 +93,24 @@ def test_a_build_fans_out_and_a_frozen_or_dead_engine_fails_only_its_own_host(fl
 
 
 @pytest.mark.versions
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "close_terminal", "task timeout", "dropped connection"])
 def test_ending_the_task_early_leaves_nothing_on_any_host(fleet, ending, tmp_path):
     linked = {"files_on": "controller", "src": str(plant(tmp_path / "src", {"f": ""})), "log_path": f"{tmp_path}/log"}
-    keywords = {"timeout": 20} if ending == "task timeout" else {}
-    run = fleet.play(job("{{ stubborn }}", keywords, live=True, **linked))
-    for command in fleet.commands.values():
-        command.wait_until_running()
+    for seconds in longer(12):
+        keywords = {"timeout": seconds} if ending == "task timeout" else {}
+        run = fleet.play(job("{{ stubborn }}", keywords, live=True, **linked))
+        if all(command.runs_before(run.has_ended) for command in fleet.commands.values()):
+            break
+        assert keywords, run.wait().output
+        wait_for(lambda: not any(lab.left() for lab in fleet.labs.values()), "the teardown after an early timeout")
     if ending == "dropped connection":
         fleet.drop_connections()
     elif ending != "task timeout":
         getattr(run, ending)()
     assert run.wait().rc != 0
     for host, lab in fleet.labs.items():
-        wait_for(lambda lab=lab: not lab.left(), f"the teardown on {host}", 30)
+        wait_for(lambda lab=lab: not lab.left(), f"the teardown on {host}")
         assert fleet.commands[host].pids() == []
     wait_for(
         lambda: not [words for _, _, words in processes() if "SCM_RIGHTS" in words and str(fleet.port) in words],

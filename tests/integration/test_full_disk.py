@@ -5,28 +5,22 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from tests.support import engines, images
+from tests.support import engines
 from tests.support.lab import Lab
-from tests.support.machine import sh
+from tests.support.small_disk import SmallDisk, engine_with_image
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("full disk")]
 
 
-class SmallDocker(engines.Docker):
-    def start(self):
-        if not self._daemon:
-            (self.directory / "data").mkdir()
-            sh("truncate", "--size=200M", self.directory / "disk")
-            sh("mkfs.ext4", "-q", "-m0", self.directory / "disk")
-            sh(*self.inside("mount", "-o", "loop", self.directory / "disk", self.directory / "data"))
-        super().start()
+class SmallDocker(SmallDisk, engines.Docker):
+    size = "200M"
 
     def _command(self):
         return super()._command(**{"exec-root": f"{self.directory}/data/run"})
 
     @contextmanager
     def full(self):
-        filler = f"/proc/{self.pid}/root{self.directory}/data/filler"
+        filler = f"{self.data}/filler"
         with open(filler, "wb", buffering=0) as file:
             for size in (1 << 20, 1024):
                 with suppress(OSError):
@@ -41,8 +35,7 @@ class SmallDocker(engines.Docker):
 
 @pytest.fixture(scope="module")
 def small_engine():
-    with SmallDocker() as engine, engine.client() as client:
-        yield engine, images.import_busybox(client, "sandbox-test-small")
+    yield from engine_with_image(SmallDocker)
 
 
 @pytest.fixture
@@ -62,7 +55,7 @@ def test_the_message_says_how_to_free_a_name_that_an_unlabelled_workspace_blocks
         lab.fails("create", "no space left", name="box", image=lab.image)
     volume = f"{lab.prefix}_box_workspace"
     # Docker makes the directory before it records the labels, and adopts what it finds there at its next start.
-    os.makedirs(f"/proc/{lab.engine.pid}/root{lab.engine.directory}/data/volumes/{volume}/_data", exist_ok=True)
+    os.makedirs(f"{lab.engine.data}/volumes/{volume}/_data", exist_ok=True)
     lab.engine.end(15)
     lab.engine.start()
     lab.fails("create", f"docker volume rm {volume}", name="box", image=lab.image)
@@ -77,8 +70,3 @@ def test_a_save_that_fills_the_disk_is_a_warning_and_leaves_the_old_cache(lab):
     result = lab.ok("run", **lab.job("head -c 110000000 /dev/zero >c/f", cache=cache))
     assert (result["cache"][0]["saved"], "No space left" in result["warnings"][0], lab.left()) == (False, True, stored)
     assert lab.ok("run", **lab.job("cat c/f", cache=cache))["steps"][0]["stdout"] == "old"
-
-
-def test_a_build_that_fills_the_disk_is_told_so(lab):
-    lab.fails("run", "The engine's disk, which holds /work, is full.", **lab.job("cat /dev/zero >big 2>&-"))
-    assert not [name for name in lab.left() if "workspace" in name]

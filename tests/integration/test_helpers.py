@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.spec import VolumeSpec
+from ansible_collections.buildhost.sandbox.plugins.module_utils._container.container_spec import VolumeSpec
 from tests.support import proxy as faults
+from tests.support.clocks import within_a_lease
 from tests.support.lab import Stubborn, names
 from tests.support.modules import module
 from tests.support.trees import contents, plant
@@ -126,9 +127,12 @@ class TestAHelperInTheSpec:
         assert list(Counter(each["Actor"]["ID"] for each in events).values()) == [3, 3]
 
     def test_it_ends_with_the_lease(self, lab, service):
-        lab.create(ttl=12)
-        service.wait_until_running()
-        service.wait_until_gone()
+        def start(ttl):
+            main = main_of(lab.create(ttl=ttl))
+            assert service.runs_before(lambda: lab.state(main) != "running")
+            return ttl
+
+        service.wait_until_gone(within_a_lease(lab, 6, start) + 30)
 
     def test_all_is_taken_back_if_it_does_not_start(self, lab, proxy, service):
         proxy.on(r"POST /containers/\w+/start", faults.refuse(500), skip=1)

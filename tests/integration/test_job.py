@@ -1,15 +1,21 @@
 """sandbox_run on a real engine."""
 
+import math
+import mmap
 import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from xml.etree import ElementTree
 
 import pytest
 
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.deadline import SharedDeadline
+from ansible_collections.buildhost.sandbox.plugins.module_utils._teardown.watchdog import Watchdog
 from tests.support import machine
 from tests.support import proxy as faults
-from tests.support.lab import names
+from tests.support.clocks import longer
+from tests.support.lab import Lab, names
 from tests.support.modules import Interrupt
 from tests.support.trees import contents, plant
 
@@ -33,15 +39,20 @@ def test_a_green_job_returns_its_artifacts_and_leaves_nothing(lab, tmp_path):
 @pytest.mark.parametrize(
     ("ending", "step", "job", "rc", "words"),
     [
-        ("exit 3", {}, {}, 3, "exited with code 3"),
-        ("sleep 99", {"timeout": 1}, {}, 124, "The command timed out after 1 s"),
-        ("sleep 99", {}, {"timeout": 15}, 124, "The job timed out after 15 s"),
+        ("exit 3", None, None, 3, "exited with code 3"),
+        ("sleep 999", 1, None, 124, "The command timed out after {} s"),
+        ("sleep 999", None, 4, 124, "The job timed out after {} s"),
     ],
 )
 def test_the_first_failing_step_ends_the_job_and_artifacts_still_arrive(lab, tmp_path, ending, step, job, rc, words):
-    failing = {"name": "the tests", "shell": f"seq 100; echo oops >&2; {ending}", **step}
-    params = lab.job(MAKE, failing, "touch out/never", artifacts=["out", "missing"], dest=str(tmp_path), **job)
-    result = lab.fails("run", "Step 2 of 3, 'the tests', failed", words, "stdout| 100", "stderr| oops", **params)
+    for seconds in longer(step or job or 1):
+        failing = {"name": "the tests", "shell": f"seq 100; echo oops >&2; {ending}", "timeout": step and seconds}
+        options = {"artifacts": ["out", "missing"], "dest": str(tmp_path), **({"timeout": seconds} if job else {})}
+        result = lab.fails("run", **lab.job(MAKE, failing, "touch out/never", **options))
+        if rc != 124 or any(each["stdout"] and each["stderr"] for each in result["steps"]):
+            break
+    for each in ("Step 2 of 3, 'the tests', failed", words.format(seconds), "stdout| 100", "stderr| oops"):
+        assert each in result["msg"]
     assert (result["rc"], result["timed_out"], len(result["steps"])) == (rc, rc == 124, 2)
     assert "missing" in result["warnings"][0]
     assert (contents(tmp_path), lab.left(), result["verified"]) == ({"out/sub/f": "made"}, [], True)
@@ -140,3 +151,47 @@ def test_a_project_from_pypi_runs_its_own_tests(lab, debian, tmp_path):
     lab.ok("run", **lab.job(step, image=debian, **options))
     suite = ElementTree.parse(tmp_path / "out/reports/junit.xml").find("testsuite")
     assert (int(suite.get("tests")) > 150, suite.get("failures"), lab.left()) == (True, "0", [])
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [{"shell": "mkdir c; sleep 99", "timeout": 1}, {"shell": "mkdir c; kill -9 $$"}, {"shell": "mkdir c; exit 124"}],
+)
+def test_no_cache_is_saved_after_an_allowed_step_was_killed(lab, ending):
+    cache = [{"key": "k", "paths": ["c"], "save": True}]
+    result = lab.ok("run", **lab.job({**ending, "allow_failure": True}, "mkdir -p c", cache=cache))
+    assert (result["cache"][0]["saved"], "No cache was saved" in result["warnings"][-1], lab.left()) == (
+        False,
+        True,
+        [],
+    )
+
+
+@pytest.mark.parametrize("short_name", ["exec", "create"])
+def test_a_task_whose_watchdog_fired_while_it_was_paused_fails(lab, short_name):
+    """The module stops itself after its last look, and its watchdog is told that it is long overdue."""
+
+    def is_running():
+        return bool(lab.client.containers(filters={"label": lab.prefix}))
+
+    @contextmanager
+    def paused_before_it_releases_its_watchdog():
+        overdue, update = mmap.mmap(-1, 1), Watchdog.update
+
+        def late(self, items, *more):
+            if not items:
+                overdue[0] = 1
+                machine.wait_for(lambda: not Lab(lab.engine, "").client.containers(filters={"label": lab.prefix}), "it")
+            return update(self, items, *more)
+
+        Watchdog.update = late
+        SharedDeadline.overdue_by = lambda _: math.inf if overdue[0] else 0
+        yield
+
+    options = {"image": lab.image} if short_name == "create" else {"command": "true"}
+    if short_name == "exec":
+        lab.create()
+    lab.fails(
+        short_name, "its watchdog has stopped", name="box", **options, around=paused_before_it_releases_its_watchdog
+    )
+    assert not is_running()

@@ -2,10 +2,12 @@
 
 import json
 import os
+import pty
 import re
 
 import pytest
 
+from tests.support.clocks import longer
 from tests.support.controller import task
 from tests.support.machine import ROOT, wait_for
 from tests.support.trees import contents
@@ -36,6 +38,22 @@ def test_output_is_shown_while_the_step_runs_with_its_start_and_its_result(lab, 
         "<== Step 3 of 3, s3: exit code 3",
     ]
     assert "_link" not in json.dumps(run.result)
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("make_stdout", [os.pipe, pty.openpty], ids=["pipe", "terminal"])
+def test_output_reaches_stdout_while_the_command_runs_and_ansibles_log_once(lab, ansible, tmp_path, make_stdout):
+    lab.sandbox()
+    reading, writing = make_stdout()
+    wait = task("exec", name="box", shell="echo early; until [ -e /tmp/go ]; do sleep 0.1; done", live=True)
+    run = ansible.play([wait], stdout=writing, ANSIBLE_NOCOLOR="true", ANSIBLE_LOG_PATH=tmp_path / "log")
+    os.close(writing)
+    with open(reading) as stdout:
+        before = list(iter(stdout.__next__, "localhost box | early\n"))
+        assert (run.process.poll(), "TASK [" in "".join(before)) == (None, True)
+        lab.client.exec_start(lab.client.exec_create(lab.full("box"), ["touch", "/tmp/go"], user="1000"))
+        assert "early" not in run.wait(rc=0).output
+    assert (tmp_path / "log").read_text().count("box | early") == 1
 
 
 @pytest.mark.versions
@@ -80,15 +98,21 @@ def test_the_cause_of_a_long_failed_build_is_on_the_last_screen(lab, ansible):
 
 
 def test_a_terminal_that_is_stuck_delays_neither_the_deadline_nor_the_files(lab, ansible, stubborn, tmp_path):
-    reading, writing = os.pipe()
-    step = {"shell": f"echo -n made >f; yes & {stubborn.shell}", "timeout": 6}
-    job = lab.job(step, live=True, files_on="controller", artifacts=["f"], dest=f"{tmp_path}/dest")
-    run = ansible.play([task("run", **job)], stdout=writing)
-    os.close(writing)
-    stubborn.wait_until_running()
+    for seconds in longer(3):
+        reading, writing = os.pipe()
+        dest = tmp_path / f"dest-{seconds}"
+        step = {"shell": f"yes & {stubborn.shell}", "timeout": seconds}
+        job = lab.job("echo -n made >f", step, live=True, files_on="controller", artifacts=["f"], dest=str(dest))
+        run = ansible.play([task("run", **job)], stdout=writing)
+        os.close(writing)
+        if stubborn.runs_before((dest / "f").exists):
+            break
+        with open(reading) as terminal:
+            terminal.read()
+        run.wait(rc=2)
     stubborn.wait_until_gone()
     wait_for(lambda: not lab.left(), "the teardown")
-    assert (run.process.poll(), contents(tmp_path / "dest")) == (None, {"f": "made"})
+    assert (run.process.poll(), contents(dest)) == (None, {"f": "made"})
     with open(reading) as terminal:
         assert "timed out after" in terminal.read()
     run.wait(rc=2)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import longer
 from tests.support.machine import wait_for
 from tests.support.modules import Interrupt, ModuleDied
 from tests.support.trees import plant
@@ -36,10 +37,12 @@ def test_a_command_is_stopped_and_info_answers_during_a_transfer(lab, transfer, 
         try:
             moving = pool.submit(lab.ok, **transfer)
             assert held.wait(60)
-            how = {"timeout": 3} if ending == "deadline" else {"interrupt": interrupt}
-            running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, **how, **direct)
+            for seconds in longer(3):
+                how = {"timeout": seconds} if ending == "deadline" else {"interrupt": interrupt}
+                running = pool.submit(lab.fails, "exec", name="box", shell=stubborn.shell, start=True, **how, **direct)
+                if stubborn.runs_before(running.done):
+                    break
             if ending == "cancellation":
-                stubborn.wait_until_running()
                 interrupt()
             result = running.result()
             assert (result["stdout"], result["stopped"], stubborn.pids()) == ("started", True, [])

@@ -81,10 +81,5 @@ def test_bytes_that_are_not_utf8_arrive_on_stdin_and_are_refused_where_they_cann
     assert [each["msg"].partition(" has bytes that")[0] for each in failed] == [*refused, "Step 1, 's1': argv"]
 
 
-def test_a_float_in_argv_gets_a_warning(lab, ansible):
-    lab.create()
-    argv = ["echo", 3.10, 4, "5.0"]
-    run = ansible.play([task("exec", name="box", argv=argv), task("run", **lab.job({"argv": argv}))]).wait(rc=0)
-    output = " ".join(run.output.split())
-    assert (run.results[0]["stdout"], output.count("of argv was read")) == ("3.1 4 5.0", 2)
-    assert "Step 1, 's1': Item 2 of argv was read as a number, and is passed as 3.1." in output
+def test_a_float_in_argv_that_may_be_a_version_is_refused(fake_lab):
+    fake_lab.fails("exec", "Item 2 of argv is a float", "quote it", name="box", argv=["pyenv", 3.10])

@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from tests.support.clocks import longer
+
 pytestmark = pytest.mark.root
 
 
@@ -45,7 +47,10 @@ def test_a_pull_from_a_frozen_registry_ends_at_the_deadline(lab, publish, regist
     image = publish(4)
     os.kill(registry.pid, signal.SIGSTOP)
     try:
-        (failure,) = lab.fails("create", name="box", image=image, timeout=3)["failures"]
+        for seconds in longer(3):
+            (failure,) = lab.fails("create", name="box", image=image, timeout=seconds)["failures"]
+            if failure["op"] == "pull-image" or not failure["timed_out"]:
+                break
     finally:
         os.kill(registry.pid, signal.SIGCONT)
     assert (failure["op"], failure["timed_out"]) == ("pull-image", True)

@@ -1,27 +1,15 @@
 """A failure explains itself, and `usage` tells what a command needed."""
 
-import os
 import re
-from contextlib import contextmanager, nullcontext
 
 import pytest
 
+from tests.support import proxy as faults
+from tests.support.clocks import longer
+
 HOG = "head -c 300000000 /dev/zero | tail"
-FORKS = "for n in $(seq 40); do sleep 5 & done"
+FORKS = "for n in $(seq 40); do sleep 999 & done"
 MIB = 2**20
-
-
-@contextmanager
-def no_sight_of_the_hosts_processes():
-    """As for a module that reaches its engine on another machine."""
-    listdir = os.listdir
-    os.listdir = lambda path: [] if path == "/proc" else listdir(path)
-    yield
-
-
-@pytest.fixture(params=[nullcontext, no_sight_of_the_hosts_processes], ids=["from the host", "from inside"])
-def around(request):
-    return request.param
 
 
 def quoted_lines(result):
@@ -68,6 +56,27 @@ def test_each_limit_is_named_with_its_option_and_only_for_the_command_that_hit_i
     )
 
 
+def test_a_process_that_the_kernel_kills_for_memory_fails_a_command_that_exits_with_0(lab, around):
+    hidden = [f"{HOG} &", "wait"]
+    steps = {"script": hidden, "allow_failure": True}, {"script": hidden}, "true"
+    result = lab.fails("run", "Step 2 of 3", "ran out of memory", **lab.job(*steps, memory="32m"), around=around)
+    assert ([step["rc"] for step in result["steps"]], len(result["warnings"])) == ([0, 0], 1)
+
+
+def test_a_kill_for_memory_between_two_steps_fails_the_job(lab, proxy):
+    def kill_between_the_steps():
+        main = f"{lab.prefix}_box"
+        assert lab.client.exec_start(lab.client.exec_create(main, ["sh", "-c", f"{HOG}; echo $?"])).endswith(b"137\n")
+
+    proxy.on("POST /containers/.*/exec", faults.before(kill_between_the_steps), skip=1)
+    lab.fails("run", "ran out of memory", **lab.job("true", "true", name="box", memory="32m"))
+
+
+def test_reaching_pids_with_exit_code_0_is_a_warning(lab):
+    (warning,) = lab.ok("run", **lab.job(f"({FORKS}) >/dev/null 2>&1; kill -9 -1; true", pids=24))["warnings"]
+    assert "Raise pids" in warning
+
+
 def test_a_signal_is_named(lab):
     lab.fails(
         "run", "code 139. That stands for SIGSEGV (Segmentation fault).", **lab.job("sh -c 'kill -SEGV $$'; exit $?")
@@ -77,9 +86,13 @@ def test_a_signal_is_named(lab):
 def test_the_log_has_each_steps_name_time_and_ending(lab, tmp_path):
     steps = [
         {"name": "build\n\033[2J", "shell": "printf unfinished; exit 3", "allow_failure": True},
-        {"name": "test", "shell": "echo one; sleep 99", "timeout": 2},
+        {"name": "test", "shell": "echo one; sleep 999"},
     ]
-    lab.fails("run", **lab.job(*steps, log_path=str(tmp_path / "log")))
+    for seconds in longer(1):
+        (tmp_path / "log").unlink(missing_ok=True)
+        job = lab.job(steps[0], {**steps[1], "timeout": seconds}, log_path=str(tmp_path / "log"))
+        if lab.fails("run", **job)["steps"][1]["stdout"]:
+            break
     assert re.sub(r"after [0-9]+\.[0-9] s", "after T", (tmp_path / "log").read_text()).splitlines() == [
         r"==> Step 1 of 2, build \x1b[2J",
         "unfinished",
@@ -98,8 +111,12 @@ def test_usage_agrees_with_what_the_command_counts_for_itself(lab, around):
     assert idle["cpu_seconds"] < counted * 0.9 < busy["cpu_seconds"] < counted + 1
     assert 95 * MIB < busy["peak_memory"] < 200 * MIB
     total = round(busy["cpu_seconds"] + idle["cpu_seconds"], 3)
-    assert result["usage"] == {"cpu_seconds": total, "peak_memory": idle["peak_memory"]}
+    assert result["usage"].items() >= {"cpu_seconds": total, "peak_memory": idle["peak_memory"]}.items()
 
 
 def test_usage_is_null_where_nothing_ran(lab):
-    assert lab.fails("exec", name="box", command="true")["usage"] == {"cpu_seconds": None, "peak_memory": None}
+    assert lab.fails("exec", name="box", command="true")["usage"] == {
+        "cpu_seconds": None,
+        "peak_memory": None,
+        "disk": None,
+    }

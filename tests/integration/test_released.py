@@ -1,4 +1,4 @@
-"""The two promises to users, against the release itself, which is taken from the repository's history."""
+"""The two promises to users, against the releases themselves, which are taken from the repository's history."""
 
 import json
 import shlex
@@ -12,7 +12,7 @@ from tests.support.controller import COLLECTION, clean_environment, task
 from tests.support.machine import ROOT, sh
 from tests.support.trees import contents, plant
 
-RELEASES = {"0.1.0": "d40d55a"}
+RELEASES = {"0.1.0": "d40d55a", "0.2.0": "5fff0cf"}
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -68,9 +68,11 @@ def test_released_roles_and_playbooks_keep_their_variables(release):
     roles = [role.relative_to(release) for role in release.glob("roles/*")]
     assert len(roles) >= 3
     for role in roles:
-        old, new = (read(root, role / "meta/argument_specs.yml")["argument_specs"] for root in (release, ROOT))
-        assert_options_still_work(old["main"]["options"], new["main"]["options"], role)
-        assert read(release, role / "defaults/main.yml").items() <= read(ROOT, role / "defaults/main.yml").items()
+        specs = (read(root, role / "meta/argument_specs.yml")["argument_specs"] for root in (release, ROOT))
+        old, new = (each["main"]["options"] for each in specs)
+        old_defaults, new_defaults = (read(root, role / "defaults/main.yml") for root in (release, ROOT))
+        assert_options_still_work(old, new, role)
+        assert old_defaults.items() <= new_defaults.items()
     assert {path.name for path in release.glob("playbooks/*")} <= {path.name for path in ROOT.glob("playbooks/*")}
 
 
@@ -99,3 +101,49 @@ def test_a_release_removes_all_of_a_sandbox_that_is_made_today(lab, ansible, rel
     lab.container("helper", lab.labels("box", **{f"{lab.prefix}.role": "db"}))
     ansible.play([task("destroy", name="box")], ANSIBLE_COLLECTIONS_PATH=release.parents[2]).wait(rc=0)
     assert lab.left() == []
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+def test_a_released_sandbox_with_a_service_and_allow_is_found_restarted_and_removed(lab, ansible, release, outside):
+    serve = "cd /data; echo start >>starts; exec httpd -f -p 80"
+    web = {"name": "web", "image": lab.image, "command": ["sh", "-c", serve], "writable": ["/data"]}
+    web.update(ready="wget -qO- 127.0.0.1/starts", env={"A": "b"})
+    settings = {"image": lab.image, "services": [web], "allow": ["files.test"]}
+    tasks = [task("create", name="box", **settings), task("info")]
+    _, listed = ansible.play(tasks, ANSIBLE_COLLECTIONS_PATH=release.parents[2]).wait(rc=0).results
+    before, (was,), (now,) = lab.left(), listed["sandboxes"], lab.ok("info")["sandboxes"]
+    assert was.items() <= now.items()
+    assert (now["allow"], now["services"]) == (["files.test"], [{"name": "web", "state": "running"}])
+    assert not lab.create(**settings)["changed"]
+    lab.fails("create", "web's env", name="box", **{**settings, "services": [{**web, "env": {"A": "c"}}]})
+    use = "wget -Y off -qO- web/starts; wget -qO- files.test/hello; ! wget -qO- unlisted.test/hello"
+    assert lab.sh(use).split() == ["start", "hello"]
+    assert lab.fails("exec", name="box", command="sleep 99", timeout=0.5, on_timeout="restart")["restarted"]
+    assert (lab.sh(use).split(), lab.left()) == (["start", "start", "hello"], before)
+    lab.ok("destroy", name="box")
+    assert lab.left() == []
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+def test_a_released_cache_and_derived_image_are_found_used_whole_and_removed(lab, ansible, release, make_image):
+    def images():
+        return {each["Id"] for each in lab.client.images(filters={"label": f"{lab.prefix}.derived=1"})}
+
+    fill = "mkdir -p c/sub ~/.d; echo 1 >c/sub/f; chmod 751 c/sub/f; ln -s sub/f c/soft; echo 2 >~/.d/g"
+    show = (
+        "find c ~/.d | sort | xargs stat -c '%N %a %u'; stat -c %Y c/sub/f; cat c/soft ~/.d/g; id -un; touch /opt/x/f"
+    )
+    cache = {"key": "deps ü/1", "paths": ["c", "~/.d"], "save": True}
+    settings = {"image": make_image(), "writable": ["/opt/x"], "cache": [cache]}
+    tasks = [task("run", **lab.job(fill, show, **settings)), task("info")]
+    saved, listed = ansible.play(tasks, ANSIBLE_COLLECTIONS_PATH=release.parents[2]).wait(rc=0).results
+    stored, (derived,) = lab.left(), images()
+    assert lab.ok("info")["caches"] == listed["caches"] != []
+    used = lab.ok("run", **lab.job(show, **settings))
+    assert (used["steps"][0]["stdout"], used["warnings"]) == (saved["steps"][1]["stdout"], [])
+    assert used["cache"] == [{"key": "deps ü/1", "restored_from": "deps ü/1", "saved": True}]
+    assert (set(stored) & set(lab.left()), images()) == (set(), {derived})
+    lab.ok("prune", caches=True)
+    assert (lab.left(), images()) == ([], set())

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import longer
 from tests.support.modules import Interrupt
 from tests.support.trees import contents
 
@@ -23,6 +24,9 @@ def test_a_script_ends_at_its_first_failure(lab, request, shell):
     lab.create(image=request.getfixturevalue("debian") if shell == "debian" else lab.image)
     for script, rc, line in [
         ("echo a\nfalse\necho b", 1, None),
+        ("echo a\n(exit 4) && true\necho b", 4, None),
+        ("echo a\n! true\necho b", 1, None),
+        (["echo a; set +e", "false", "echo b"], 1, "line 2 of the script: false"),
         ("echo a\r\n(exit 3) | cat\r\necho b\r\n", 3, None),
         (["echo a", "false && true", "echo b"], 1, "line 2 of the script: false && true"),
         (
@@ -46,42 +50,30 @@ def test_a_shell_that_cannot_see_a_failure_in_a_pipe_refuses_one(lab, debian):
     assert lab.ok("exec", script="false || echo 'a|b'", **without_bash)["stdout"] == "a|b"
 
 
-@pytest.mark.parametrize(
-    ("command", "warns"),
-    [("echo a && echo b", True), ("echo a\necho b", True), ("echo '&&' \\; 'a\nb' a|b\n", False)],
-)
-def test_a_command_that_looks_like_a_script_gets_a_warning(lab, command, warns):
-    warnings = lab.ok("run", check_mode=True, **lab.job({"command": command}))["warnings"]
-    assert ["use script" in each for each in warnings] == [True] * warns
+def test_a_command_keeps_operators_that_are_text_and_lines_that_continue_it(lab):
+    command = "echo '&&' \\; 'a\nb' \"c|d\" -DL=e;f g>=1 \\\nh\n  i\n-exec j ;\n"
+    (step,) = lab.ok("run", **lab.job({"command": command}))["steps"]
+    assert step["stdout"] == "&& ; a\nb c|d -DL=e;f g>=1 h i -exec j ;"
 
 
 @pytest.mark.parametrize(
-    ("script", "warns"),
-    [
-        ("a && b\nc", True),
-        (["a &&\n b\nc"], True),
-        ("for d in x y; do cd $d && b; done", True),
-        ("# don't hide\na && b\necho 'ok'", True),
-        ("cat <<'END' >f\ndon't\nEND\na && b\necho 'ok'", True),
-        ("echo $# $((1<<2)); a && b; c", True),
-        ("! grep -q BAD out\necho ok", True),
-        ("! a || exit 1\nif ! b; then c; fi\n! d", False),
-        ("cat <<END\na && b\nEND\nc", False),
-        ("if a && b; then c && d; fi", False),
-        (["a && b", "c"], False),
-        ("c\na &&\n b\n", False),
-        ("[ -f x ] && b\na && b || exit\necho '&&' # a && b\nc", False),
-    ],
+    ("rc", "options", "is_short"), [(1, {}, True), (0, {}, False), (1, {"max_output": "1MiB"}, False)]
 )
-def test_a_failure_that_the_shell_would_overlook_gets_a_warning(fake_lab, script, warns):
-    warnings = fake_lab.ok("exec", name="box", script=script, check_mode=True)["warnings"]
-    assert any("a && b" in each for each in warnings) == warns
+def test_a_failed_job_returns_less_of_the_floods_of_its_passed_steps(lab, rc, options, is_short):
+    steps = ["seq 200000; seq 100000 >&2", f"seq 200000; exit {rc}"]
+    passed, last = lab.run("run", image=lab.image, steps=steps, **options)["steps"]
+    assert (len(passed["stdout"]) < 40_000, len(last["stdout"]) > 1_000_000) == (is_short, True)
+    assert (passed["stdout"][:2], passed["stdout"][-6:], passed["stdout"].count("bytes cut")) == ("1\n", "200000", 1)
+    assert len(passed["stderr"].split()) == 100_000
 
 
-def test_a_list_that_ends_early_and_a_script_for_another_program_get_a_warning(lab):
-    steps = [{"script": ["exec true", "false"]}, "#!/usr/bin/env python3\ntrue", "#!/bin/bash\ntrue"]
-    shebang, early = lab.ok("run", image=lab.image, steps=steps)["warnings"]
-    assert ("Step 2" in shebang and "#!" in shebang, "line 1 of 2" in early) == (True, True)
+def test_a_script_that_a_silent_chain_ends_says_how_to_write_a_condition(lab):
+    lab.fails("run", "write 'if a; then b; fi'", image=lab.image, steps=["command -v absent && echo found\ntrue"])
+
+
+def test_a_list_that_ends_early_gets_a_warning(lab):
+    (early,) = lab.ok("run", image=lab.image, steps=[{"script": ["exec true", "false"]}])["warnings"]
+    assert "line 1 of 2" in early
 
 
 def test_a_secret_is_masked_as_bash_quotes_it(lab, debian):
@@ -118,9 +110,12 @@ def test_clean_up_steps_follow_a_failure_and_the_first_failure_gives_the_code(la
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_steps_after_a_deadline_get_the_workspace_and_none_of_the_processes(lab, stubborn, allowed):
-    hangs = {"shell": f"echo kept >f; {stubborn.shell}", "timeout": 1, "allow_failure": allowed, "network": "none"}
+    hangs = {"shell": f"echo kept >f; {stubborn.shell}", "allow_failure": allowed, "network": "none"}
     after = {"shell": f"cat f; ls /sys/class/net; ps | grep -c '[s]{stubborn.mark[1:]}'; true", "when": "always"}
-    result = lab.run("run", **lab.job(hangs, after, network="bridge"))
+    for seconds in longer(1):
+        result = lab.run("run", **lab.job({**hangs, "timeout": seconds}, after, network="bridge"))
+        if result["steps"][0]["stdout"]:
+            break
     assert (result["failed"], result["rc"], result["timed_out"]) == (
         (False, 0, False) if allowed else (True, 124, True)
     )
@@ -128,18 +123,26 @@ def test_steps_after_a_deadline_get_the_workspace_and_none_of_the_processes(lab,
 
 
 def test_nothing_runs_after_the_jobs_deadline_or_a_cancellation(lab, proxy):
-    steps = {"shell": "sleep 99", "allow_failure": True}, {"shell": "true", "when": "always"}
-    assert steps_run(lab.fails("run", "job timed out", **lab.job(*steps, timeout=15))) == ["s1"]
+    steps = {"shell": "echo up; sleep 999", "allow_failure": True}, {"shell": "true", "when": "always"}
+    for seconds in longer(4):
+        result = lab.fails("run", **lab.job(*steps, timeout=seconds))
+        if any(step["stdout"] for step in result["steps"]):
+            break
+    assert ("job timed out" in result["msg"], steps_run(result)) == (True, ["s1"])
     interrupt = Interrupt()
     proxy.on("POST /exec", faults.before(interrupt))
     assert steps_run(lab.fails("run", "cancelled", interrupt=interrupt, **lab.job(*steps))) == ["s1"]
 
 
 def test_an_engines_failure_and_a_stop_from_outside_are_never_allowed(lab, proxy):
-    job = lab.job({"shell": "sleep 99", "allow_failure": True}, name="box")
+    job = lab.job({"shell": "echo up; sleep 999", "allow_failure": True}, name="box")
     proxy.on("POST /exec", faults.refuse(500), times=1)
     lab.fails("run", "start-exec", **job)
-    assert lab.fails("run", **job, ttl=12)["steps"][0]["rc"] in (137, None)
+    for seconds in longer(5):
+        steps = lab.fails("run", **job, ttl=seconds)["steps"]
+        if steps and steps[0]["stdout"]:
+            break
+    assert steps[0]["rc"] in (137, None)
 
 
 def test_a_log_that_breaks_is_never_allowed(lab, tmp_path):
@@ -158,13 +161,19 @@ def test_no_step_follows_a_cut_that_failed(lab, proxy):
 
 
 def test_a_secret_in_a_name_that_the_build_chose_is_masked(lab, tmp_path):
-    job = lab.job("mkdir out; mkfifo out/$T", secrets={"T": TOKEN}, artifacts=["out"], dest=str(tmp_path))
+    job = lab.job(
+        "mkdir out; mkfifo out/$T",
+        secrets={"T": TOKEN},
+        artifacts=[{"path": "out", "optional": True}],
+        dest=str(tmp_path),
+    )
     result = lab.ok("run", **job)
     assert ([each["path"] for each in result["refused"]], TOKEN in json.dumps(result)) == (["out/********"], False)
 
 
 def test_a_server_that_redirects_its_output_serves_the_next_step(lab):
-    steps = [["echo up >index.html", "httpd -f -vv -p 8080 >server.log 2>&1 &", "sleep 1"], "wget -qO- sandbox:8080"]
+    listens = "until netstat -ltn | grep :8080; do sleep 0.1; done"
+    steps = [["echo up >index.html", "httpd -f -vv -p 8080 >server.log 2>&1 &", listens], "wget -qO- sandbox:8080"]
     result = lab.ok("run", image=lab.image, steps=[{"script": steps[0]}, steps[1], steps[1]])
     assert [step["stdout"] for step in result["steps"][1:]] == ["up", "up"]
 
@@ -217,29 +226,39 @@ def test_a_short_env_value_stays_in_quoted_output(lab):
     lab.fails("run", "FAILED tests/test_main.py ********", **job)
 
 
-REPORTER = "sh -c 'trap \"sleep 1; echo report | tee $0; exit\" TERM; while :; do sleep 0.1; done'"
+REPORTER = "sh -c 'trap \"sleep 1; echo report | tee $0; exit\" TERM; : >$0.ready; while :; do sleep 0.1; done'"
 
 
 @pytest.mark.parametrize("shell", ["image", DEBIAN])
 def test_a_grace_lets_every_process_write_its_report_and_ends_with_the_last(lab, tmp_path, request, shell):
     lab.image = request.getfixturevalue(shell)
     script = [f"setsid {REPORTER} detached >/dev/null 2>&1 &", f"{REPORTER} child", "echo never"]
-    job = lab.job({"script": script, "timeout": 3, "stop_grace": "5m"}, artifacts=["*"], dest=str(tmp_path))
-    result = lab.fails("run", "timed out after 3 s", "line 2", **job)
+    for seconds in longer(3):
+        step = {"script": script, "timeout": seconds, "stop_grace": "5m"}
+        dest = tmp_path / str(seconds)
+        result = lab.fails("run", f"timed out after {seconds} s", **lab.job(step, artifacts=["*"], dest=str(dest)))
+        if dest.exists() and {"detached.ready", "child.ready"} <= contents(dest).keys():
+            break
     (step,) = result["steps"]
+    assert "line 2" in result["msg"]
     assert (step["rc"], step["timed_out"], step["stopped"], step["stdout"]) == (124, True, True, "report")
-    assert contents(tmp_path) == {"detached": "report\n", "child": "report\n"}
+    assert contents(dest) == {"detached": "report\n", "child": "report\n", "detached.ready": "", "child.ready": ""}
 
 
 @pytest.mark.parametrize("ending", ["ignored", "unsendable", "cancelled"])
 def test_the_verified_stop_follows_any_grace(lab, proxy, stubborn, ending):
-    lab.sandbox()
+    box = lab.sandbox()
     interrupt = Interrupt()
     if ending != "ignored":
         proxy.on("POST /exec", faults.refuse(500) if ending == "unsendable" else faults.before(interrupt), skip=1)
-    grace = 1 if ending == "ignored" else "5m"
-    result = lab.fails("exec", name="box", shell=stubborn.shell, timeout=2, stop_grace=grace, interrupt=interrupt)
-    assert (result["rc"], result["stopped"], stubborn.pids()) == (130 if ending == "cancelled" else 124, True, [])
+    for seconds in longer(1):
+        limits = {"timeout": 2 * seconds, "stop_grace": seconds if ending == "ignored" else "5m"}
+        result = lab.fails("exec", name="box", shell=stubborn.shell, interrupt=interrupt, **limits)
+        assert (result["rc"], result["stopped"], stubborn.pids()) == (130 if ending == "cancelled" else 124, True, [])
+        # The command has to set its trap before the deadline, and the signal has to go out within the grace.
+        if ending != "ignored" or (result["stdout"] and "could not be sent" not in str(result["warnings"])):
+            break
+        lab.client.start(box)
     assert bool(result["warnings"]) == (ending == "unsendable")
 
 
@@ -249,6 +268,7 @@ def test_the_verified_stop_follows_any_grace(lab, proxy, stubborn, ending):
         ({"steps": ["true", {"script": "x", "when": "never"}]}, "Step 2, 'x': when must be one of"),
         ({"steps": [{"script": ["true", {"echo a": "b"}]}]}, "Line 2 of script"),
         ({"steps": [{"script": "x", "stop_grace": "6m"}]}, "stop_grace must be at most 5m"),
+        ({"steps": ["echo $(\nfalse && true\necho b"]}, "syntax was not understood"),
         ({"steps": [" "]}, "Step 1, 'step 1': script is empty"),
         ({"secrets": f"{TOKEN} {TOKEN}"}, "secrets is not a valid dict"),
         ({"artifacts": ["../*/x"], "dest": "/unused"}, "'../*/x' is not under"),

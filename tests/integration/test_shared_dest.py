@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import happens_before, longer
 from tests.support.machine import wait_for
 from tests.support.modules import Interrupt, ModuleDied
 from tests.support.trees import contents, plant, snapshot
@@ -170,12 +171,15 @@ def test_a_fetch_does_not_replace_what_has_taken_the_place_of_its_dest(lab, prox
 @pytest.mark.parametrize("ending", ["timed out", "cancelled"])
 def test_the_wait_for_a_locked_dest_ends_with_the_task(lab, host, tmp_path, ending):
     waits, interrupt = tmp_path / "waits", Interrupt()
-    options = {"timeout": 3 if ending == "timed out" else "1h", "interrupt": interrupt, "around": noting_a_wait(waits)}
+    options = {"src": "first/", "dest": str(host), "interrupt": interrupt, "around": noting_a_wait(waits)}
     fd = os.open(host, os.O_RDONLY)
     fcntl.flock(fd, fcntl.LOCK_SH)
     with ThreadPoolExecutor() as pool:
-        fetch = pool.submit(lab.fails, "fetch", ending, name="box", src="first/", dest=str(host), **options)
-        wait_for(waits.exists, "the fetch to wait")
+        for seconds in longer(3):
+            timeout = seconds if ending == "timed out" else "1h"
+            fetch = pool.submit(lab.fails, "fetch", ending, name="box", timeout=timeout, **options)
+            if happens_before(waits.exists, fetch.done):
+                break
         if ending == "cancelled":
             interrupt()
     os.close(fd)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import longer
 from tests.support.machine import sh, wait_for
 from tests.support.modules import Interrupt, ModuleDied
 from tests.support.trees import contents, plant, snapshot
@@ -41,7 +42,6 @@ def test_a_source_tree_survives_the_round_trip(lab, box, tmp_path, stopped):
         "lib/up": ("link", "../build.sh"),
         "lib/round": ("link", "../lib/../build.sh"),
         "lib64": ("link", "lib"),
-        "dangling": ("link", "not-yet"),
     }
     src = plant(tmp_path / "src", files)
     (src / "empty").mkdir()
@@ -144,6 +144,23 @@ def test_fetch_leaves_out_what_is_dangerous(lab, dest):
     assert stat.S_IMODE((dest / "new/suid").stat().st_mode) == 0o755
 
 
+def test_fetch_refuses_a_link_whose_target_is_not_in_dest(lab, tmp_path):
+    lab.sh("mkdir out b; echo -n x >b/app; ln -s ../b/app out/app; ln -s ../b/app/ out/none")
+    result = lab.ok("fetch", name="box", src="out", dest=str(tmp_path))
+    assert sorted(each["path"] for each in result["refused"]) == ["out/app", "out/none"]
+    assert (result["files"], contents(tmp_path)) == (0, {})
+    lab.ok("fetch", name="box", src="b", dest=str(tmp_path))
+    lab.ok("fetch", name="box", src="out", dest=str(tmp_path))
+    assert contents(tmp_path) == {"b/app": "x", "out/app": ("link", "../b/app")}
+
+
+def test_a_file_that_is_rewritten_during_its_fetch_does_not_arrive(lab, proxy, tmp_path):
+    lab.sh("echo 1 >f; touch -t 200001010000 f")
+    proxy.on(GET, faults.before(lambda: lab.ok("exec", name="box", shell="echo 2 >f", **lab.engine.options)))
+    lab.fails("fetch", "was rewritten", name="box", src="f", dest=f"{tmp_path}/")
+    assert os.listdir(tmp_path) == []
+
+
 def test_a_src_that_is_a_link_is_followed_only_within_the_workspace(lab, tmp_path):
     lab.sh("echo -n x >f; ln -s f latest; ln -s /etc/passwd secret")
     lab.ok("fetch", name="box", src="latest", dest=f"{tmp_path}/")
@@ -172,7 +189,7 @@ def test_a_failed_fetch_leaves_dest_as_it_was(lab, dest, script, params, reason)
             "fetch", reason, **{"name": "box", "src": "out", "dest": str(target), "timeout": 30, **params}
         )
         assert (result["changed"], snapshot(dest.parent)) == (False, before)
-    lab.ok("destroy", name="box", api_timeout=8)  # An archive left unread would block this.
+    lab.ok("destroy", name="box", api_timeout=30)  # An archive left unread would block this.
 
 
 @pytest.mark.parametrize("ending", ["timed out", "cancelled", "broke"])
@@ -187,8 +204,12 @@ def test_a_fetch_that_is_cut_off_leaves_dest_as_it_was(lab, proxy, dest, ending)
         if ending != "broke":
             faults.hang(exchange)
 
-    proxy.on(GET, stall)
-    lab.fails("fetch", ending, name="box", src="out", dest=str(dest), timeout=3, interrupt=interrupt)
+    stalled = proxy.on(GET, stall)
+    for seconds in longer(3):
+        timeout = seconds if ending == "timed out" else "1h"
+        lab.fails("fetch", ending, name="box", src="out", dest=str(dest), timeout=timeout, interrupt=interrupt)
+        if stalled.hits:
+            break
     assert snapshot(dest.parent) == before
 
 

@@ -103,6 +103,52 @@ def test_refused_options_leave_the_earlier_results(operator):
     assert (contents(folder), operator.staged()) == ({"artifacts/earlier": ""}, [])
 
 
+@pytest.mark.versions
+def test_variables_reach_the_job_once_templated_and_null_leaves_module_defaults(operator):
+    folder = plant(operator.home / "sandbox-results/builder", {"artifacts/earlier": "", "job.log": "earlier"})
+    defaults = {"buildhost.sandbox.sandbox_run": {"user": "1234", "env": {"A": "default"}}}
+    play = operator.home / "defaults.yml"
+    play.write_text(
+        json.dumps(
+            [
+                {
+                    "hosts": "all",
+                    "gather_facts": False,
+                    "module_defaults": defaults,
+                    "roles": ["buildhost.sandbox.sandbox_build"],
+                }
+            ]
+        )
+    )
+    variables = {"user": None, "env": {"A": "{{ '{{' }} 6 * 7 }}"}, "secrets": {"T": "token-4711"}, "ttl": "5h"}
+    variables.update(steps=['echo "$(id -u) $A $T"'], memory="{{ omit }}", unrelated="ignored")
+    run = build(operator, "-vvv", playbook=play, **variables)
+    assert (run.rc, "unsafe" in run.output, "token-4711" in run.output) == (0, False, False), run.output
+    assert (folder / "job.log").read_text().splitlines()[1] == "1234 {{ 6 * 7 }} ********"
+    assert sorted(path.name for path in folder.rglob("*")) == ["artifacts", "job.log"]
+
+
+def test_results_that_an_interrupted_job_set_aside_come_back_if_the_next_cannot_begin(operator):
+    folder = plant(operator.home / "sandbox-results/builder", {".earlier-results/artifacts/earlier": ""})
+    (folder / "artifacts").mkdir()
+    assert "The log cannot be spooled in '/absent'" in build(operator, staging_dir="/absent").output
+    assert contents(folder) == {"artifacts/earlier": ""}
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize(("flags", "keyword"), [((), True), (("--check",), False)])
+def test_the_keyword_check_mode_decides_whether_the_earlier_results_are_replaced(operator, flags, keyword):
+    earlier = {"artifacts/earlier": "", "job.log": "earlier"}
+    folder = plant(operator.home / "sandbox-results/builder", earlier)
+    role = {"ansible.builtin.import_role": {"name": "buildhost.sandbox.sandbox_build"}, "check_mode": keyword}
+    play = operator.home / "keyword.yml"
+    play.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [role]}]))
+    run = build(operator, *flags, playbook=play)
+    assert run.rc == 0, run.output
+    found = contents(folder)
+    assert found == earlier if keyword else (list(found), found["job.log"][:10]) == (["job.log"], "==> Step 1")
+
+
 def test_check_mode_checks_the_steps_and_runs_none(operator, host):
     since = host.sh("date +%s.%N").strip()
     run = build(operator, "--check")

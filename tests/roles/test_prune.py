@@ -20,8 +20,9 @@ def _sandboxes(host):
         (["--check"], ["expired", "live", "red"]),
         (["-e", '{"sandbox_prune_labels": {"team": "red"}}'], ["expired", "live"]),
         (["-e", "sandbox_prune_all=1"], []),
+        (["-e", '{"sandbox_prune_older_than": "{{ omit }}"}'], ["live", "red"]),
     ],
-    ids=["default", "check", "labels", "all"],
+    ids=["default", "check", "labels", "all", "omitted"],
 )
 def test_it_takes_expired_sandboxes_unless_told_otherwise(operator, host, flags, left):
     run = operator.playbook("prune", *flags)
@@ -36,6 +37,7 @@ def test_it_takes_expired_sandboxes_unless_told_otherwise(operator, host, flags,
         ({"labels": {}}, "labels is given but empty"),
         ({"older_than": "{{ age }}"}, "'age' is undefined"),
         ({"expired": False}, "nothing else is selected"),
+        ({"caches": True}, "needs sandbox_prune_older_than"),
         ({"all": True, "older_than": ""}, "cannot be combined"),
         ({"older_than": 0.001, "label": {"team": "red"}}, "Unknown variable sandbox_prune_label."),
     ],

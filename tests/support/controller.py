@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,8 +53,11 @@ class Run:
         assert rc in (None, self.rc), self.output
         return self
 
+    def has_ended(self):
+        return self.process.poll() is not None
+
     def wait_for_output(self, text):
-        wait_for(lambda: text in self._output.read_text() or self.process.poll() is not None, f"the output {text!r}")
+        wait_for(lambda: text in self._output.read_text() or self.has_ended(), f"the output {text!r}")
         assert text in self._output.read_text(), self._output.read_text()
 
     @property
@@ -130,13 +132,6 @@ class Controller:
         }
         (pid,) = [pid for pid, parent in ours.items() if parent not in ours]
         return pid
-
-    def rename_python(self, name):
-        """The hosts keep their Python, but the controller knows it only by this name."""
-        script = self.directory / name
-        script.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
-        script.chmod(0o755)
-        self.python = str(script)
 
     def interpreter(self):
         return "-e", f"ansible_python_interpreter={self.python}"

@@ -19,9 +19,10 @@ from .namespaces import Namespaces
 RESOLVER = "203.0.113.53"  # For containers. Only tests/support/outside.py ever answers there.
 _ISOLATE = """
     ip link set lo up
-    resolver=$(cat /etc/resolv.conf || true)
     mount -t tmpfs tmpfs /run
-    [ -e /etc/resolv.conf ] || echo "$resolver" | install -D /dev/stdin "$(readlink -m /etc/resolv.conf)"
+    target=$(readlink -m /etc/resolv.conf)
+    case $target in /run/*) install -D /dev/null "$target";; esac
+    mount --bind {directory}/resolv.conf /etc/resolv.conf
 """
 
 
@@ -56,7 +57,8 @@ class PrivateEngine(Engine):
 
     def __enter__(self):
         try:
-            self._namespaces = Namespaces(_ISOLATE, "--net")
+            self.use_resolver(RESOLVER)
+            self._namespaces = Namespaces(_ISOLATE.format(directory=self.directory), "--net")
             self.start()
         except BaseException:
             self.__exit__()
@@ -73,6 +75,10 @@ class PrivateEngine(Engine):
                 for group, _, _ in os.walk(top, topdown=False):
                     with suppress(OSError):
                         os.rmdir(group)
+
+    def use_resolver(self, address):
+        """Writes the /etc/resolv.conf that only this engine sees. Containers that start later get their DNS from it."""
+        (self.directory / "resolv.conf").write_text(f"nameserver {address}\n")
 
     @contextmanager
     def before_runc(self, script):
@@ -148,7 +154,6 @@ class Docker(PrivateEngine):
             "exec-opts": ["native.cgroupdriver=cgroupfs"],
             "hosts": [self.url],
             "shutdown-timeout": 1,
-            "dns": [RESOLVER],
             "runtimes": {"hooked": hooked, "runsc-in-name-only": hooked},
             **more,
         }
@@ -157,7 +162,14 @@ class Docker(PrivateEngine):
         if runsc := self._runsc():
             config["runtimes"]["runsc"] = {"path": runsc, "runtimeArgs": ["--network=none"]}
         (self.directory / "daemon.json").write_text(json.dumps(config))
-        return [*self._dockerd(), "--config-file", self.directory / "daemon.json"], {}
+        # On a busy machine dockerd may take containerd for hung, which then dumps its stacks into TMPDIR.
+        return [
+            "env",
+            f"TMPDIR={self.directory}",
+            *self._dockerd(),
+            "--config-file",
+            self.directory / "daemon.json",
+        ], {}
 
 
 class Docker26(Docker):
@@ -217,7 +229,6 @@ class Podman(PrivateEngine):
         runc = self._hooked_runc(self._program("runc"))
         (here / "containers.conf").write_text(
             "[containers]\ndefault_ulimits=[]\nlog_driver='k8s-file'\ninit_path='/usr/bin/catatonit'\n"
-            f"dns_servers=['{RESOLVER}']\n"
             f"[network]\nnetwork_config_dir='{here}/networks'\n"
             f"[engine]\ncgroup_manager='cgroupfs'\nevents_logger='file'\nruntime='runc'\n{self._helpers()}"
             f"[engine.runtimes]\nrunc=['{runc}']\n"
@@ -231,8 +242,11 @@ class Podman(PrivateEngine):
         )
         if not self._daemon:
             sh(*self.inside("sh", "-c", own))
+        (here / "mounts.conf").touch()
         argv = [
             self._program("podman"),
+            "--default-mounts-file",
+            here / "mounts.conf",
             "--root",
             here / "data",
             "--runroot",

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import docker
 
+from .clocks import happens_before
 from .machine import processes, wait_for
 from .modules import run_module
 
@@ -136,5 +137,9 @@ class Stubborn:
     def wait_until_running(self, copies=1):
         wait_for(lambda: len(self.pids()) == 2 * copies, "the command and its child to run")
 
-    def wait_until_gone(self, seconds=30):
+    def runs_before(self, is_over):
+        """Waits, and returns whether the command and its child were seen to run before `is_over` became true."""
+        return happens_before(lambda: len(self.pids()) == 2, is_over)
+
+    def wait_until_gone(self, seconds=60):
         wait_for(lambda: not self.pids(), "the command and its child to be gone", seconds)

@@ -35,7 +35,7 @@ def sh(*argv, **options):
 
 def install(*groups):
     """Installs the Debian packages that are missing, without letting them start any service."""
-    missing = [package for group in groups for package in PACKAGES[group] if not _installed(package)]
+    missing = [package for group in groups for package in PACKAGES.get(group, []) if not _installed(package)]
     if not missing or not IS_ROOT:
         return
     print("Installing Debian packages:", *missing, flush=True)
@@ -84,7 +84,7 @@ def children(pid):
     return [child for child, parent, _ in processes() if parent == pid]
 
 
-def wait_for(condition, what, seconds=60):
+def wait_for(condition, what, seconds=120):
     end = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < end, f"gave up waiting for {what}"

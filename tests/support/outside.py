@@ -11,6 +11,7 @@ from .machine import ROOT, cached, sh, wait_for
 
 PUBLIC, OTHER, PRIVATE, LINK_LOCAL, IPV6 = "203.0.113.10", "203.0.113.11", "10.99.0.10", "169.254.77.10", "2001:db8::10"
 ENGINE_HOST = "10.99.1.1"  # In the engine's own namespace.
+LOOPBACK_RESOLVER = "127.0.0.53"  # There too, as systemd-resolved or dnsmasq would be.
 NAMES = {
     **dict.fromkeys(["files.test", "pypi.org", "git.test", "wild.test", "a.wild.test"], PUBLIC),
     **dict.fromkeys(["unlisted.test", "notfiles.test", "files.test.other.test", "sub.files.test", "filesxtest"], OTHER),
@@ -55,7 +56,8 @@ class Outside:
         sh("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", here / "ssh")
         servers = sys.executable, _SERVERS, here
         addresses = RESOLVER, PUBLIC, OTHER, PRIVATE, LINK_LOCAL, IPV6
-        for argv in (("unshare", "--net", "sh", "-ec", _JOIN, here, *servers, *addresses), (*servers, ENGINE_HOST)):
+        beyond = "unshare", "--net", "sh", "-ec", _JOIN, here, *servers, *addresses
+        for argv in (beyond, (*servers, ENGINE_HOST, LOOPBACK_RESOLVER)):
             server = engine.spawn(*argv, log=here / "log")
             wait_for(lambda: self.take() or server.poll() is not None, "the outside's servers")  # noqa: B023
             assert server.poll() is None, (here / "log").read_text()

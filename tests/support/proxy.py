@@ -25,8 +25,11 @@ class Exchange:
         self.headers = list(iter(lambda: self._reader.readline().rstrip(b"\r\n"), b""))
         self.call = f"{self.method} {unquote(re.sub(r'^/v[0-9.]+', '', self.target))}"
 
-    def forward(self, take=None, in_mid_body=None):
-        """Lets the engine act. `take` gets each piece of its reply, and returns true to hang up."""
+    def forward(self, take=None, in_mid_body=None, body=None):
+        """Lets the engine act. `take` gets each piece of its reply, and returns true to hang up.
+
+        With a `body`, nothing more is read from the client, so the engine does not learn that it has gone.
+        """
         headers = self.headers
         if not any(header.lower().startswith(b"upgrade:") for header in headers):
             headers = [h for h in headers if not h.lower().startswith(b"connection:")] + [b"Connection: close"]
@@ -39,7 +42,10 @@ class Exchange:
                     start += self._reader.read1(1 << 16) or b"\r\n0\r\n\r\n"
                 engine.sendall(start)
                 in_mid_body()
-            threading.Thread(target=self._pass_input, args=(engine,), daemon=True).start()
+            if body is None:
+                threading.Thread(target=self._pass_input, args=(engine,), daemon=True).start()
+            elif body:
+                engine.sendall(body)
             try:
                 while (data := engine.recv(1 << 18)) and not (take or self.client.sendall)(data):
                     pass
@@ -53,10 +59,13 @@ class Exchange:
             engine.shutdown(socket.SHUT_WR)
 
     def swallow_body(self):
+        """Returns the body as it was sent."""
         fields = dict(header.lower().split(b": ", 1) for header in self.headers)
-        self._reader.read(int(fields.get(b"content-length", 0)))
-        while b"transfer-encoding" in fields and len(self._reader.read(int(self._reader.readline(), 16) + 2)) > 2:
-            pass
+        pieces = [self._reader.read(int(fields.get(b"content-length", 0)))]
+        while b"transfer-encoding" in fields and pieces[-1] != b"\r\n":
+            size = self._reader.readline()
+            pieces += [size, self._reader.read(int(size, 16) + 2)]
+        return b"".join(pieces)
 
     def send(self, status, body=b""):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -175,6 +184,24 @@ class Slow:
             self._action()
             time.sleep(self._seconds)
             exchange.forward()
+        finally:
+            self.landed.set()
+
+
+class ActsLate:
+    """Ends the exchange with the client by `fault`, and lets the engine act a second later. Then `landed` is set."""
+
+    def __init__(self, fault=drop):
+        self._fault = fault
+        self.landed = threading.Event()
+
+    def __call__(self, exchange):
+        try:
+            body = exchange.swallow_body()
+            self._fault(exchange)
+            exchange.client.shutdown(socket.SHUT_RDWR)
+            time.sleep(1)
+            exchange.forward(lambda data: True, body=body)
         finally:
             self.landed.set()
 

@@ -6,7 +6,7 @@ from . import engines, guest, host_images, images, machine, outside, workload_im
 
 
 def get_ready(*groups):
-    """Installs the named groups of packages. The group "test" also fills the cache."""
+    """Installs the named groups of packages. Some groups also fill the cache with images."""
     try:
         machine.install(*groups)
         images.static_busybox()
@@ -14,11 +14,13 @@ def get_ready(*groups):
             engines.users_engine()
         elif "test" in groups:  # Only root's tests use these.
             images.debian_archive()
-            host_images.host_tree(equipped=False)
-            host_images.host_tree(equipped=True)
-            workload_images.archives()
             outside.proxy_archive()
             images.six_sdist()
+        if machine.IS_ROOT and "roles" in groups:
+            host_images.host_tree(equipped=False)
+            host_images.host_tree(equipped=True)
+        if machine.IS_ROOT and "workloads" in groups:
+            workload_images.archives()
         if "hosts" in groups:
             if not machine.IS_ROOT:
                 raise machine.Missing("Only root can build the guest.")

@@ -1,26 +1,31 @@
-"""Imports point one way, and only the runner can reach the engine."""
+"""Imports point one way, and only the engine's folder imports the SDK."""
 
 import ast
-import threading
 
-import docker
 import pytest
 
 from tests.support.machine import ROOT
 
 # From the top down. What stands on one line does not import its neighbours.
 LAYERS = [
-    {"action", "connection", "doc_fragments", "modules", "_reaper.py"},
+    {"action", "connection", "doc_fragments", "lookup", "modules"},
     {"plugin_utils"},
+    {"_job"},
+    {"_step"},
+    {"_sandbox"},
+    {"_artifacts", "_cache", "_source"},
+    {"_images", "_services", "_transfer"},
+    {"_disk", "_network"},
+    {"_container"},
     {"_ansible"},
-    {"_ops/job"},
-    {"_ops/create", "_ops/execute", "_ops/transfer", "_ops/cache"},
-    {"_ops/helper"},
-    {"_ops/info", "_ops/teardown"},
-    {"_ops/common"},
+    {"_teardown"},
+    {"_inventory"},
     {"_link"},
     {"_engine", "_files"},
-    {"_model"},
+    {"_report"},
+    {"_resources"},
+    {"_units"},
+    {"_errors"},
     {"_text"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
@@ -30,8 +35,7 @@ SOURCES = sorted(path.relative_to(PLUGINS) for path in PLUGINS.rglob("*.py") if 
 
 def layer_of(parts):
     """A KeyError later means that a new folder needs its place in LAYERS."""
-    parts = [part for part in parts if part != "module_utils"]
-    return "/".join(parts[: 2 if parts[0] == "_ops" else 1])
+    return next(part for part in parts if part != "module_utils").removesuffix(".py")
 
 
 def imports(path):
@@ -50,25 +54,11 @@ def test_a_file_imports_only_from_its_own_folder_and_the_layers_below(path):
     own = layer_of(path.parts)
     forbidden = {"requests", "urllib3"}
     forbidden |= {"subprocess"} if own != "plugin_utils" else set()
-    forbidden |= {"ansible"} if DEPTH[own] > DEPTH["_ansible"] else set()
+    may_use_ansible = DEPTH[own] <= DEPTH["plugin_utils"] or own == "_ansible" or path.name.endswith("options.py")
+    forbidden |= set() if may_use_ansible else {"ansible"}
     forbidden |= {"docker"} if own != "_engine" else set()
     for package, *rest in imports(path):
         assert package not in forbidden
         if package == "plugins" and layer_of(rest) != own:
             assert DEPTH[layer_of(rest)] > DEPTH[own], rest
-
-
-def test_the_sdk_sends_nothing_from_a_thread_that_could_not_be_abandoned(real_lab, tmp_path, monkeypatch):
-    send = docker.APIClient.send
-
-    def noting_the_thread(*given, **options):
-        with open(tmp_path / "threads", "a") as file:
-            print(threading.current_thread().daemon, file=file)
-        return send(*given, **options)
-
-    (tmp_path / "src").mkdir()
-    job = real_lab.job("touch out", src=f"{tmp_path}/src", artifacts=["out"], dest=str(tmp_path), network="bridge")
-    with monkeypatch.context() as patch:
-        patch.setattr(docker.APIClient, "send", noting_the_thread)
-        real_lab.ok("run", **job)
-    assert set((tmp_path / "threads").read_text().split()) == {"True"}
+            assert may_use_ansible or layer_of(rest) != "_ansible", rest

@@ -8,22 +8,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.demultiplexer import Demultiplexer
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.errors import BadInput, Refused
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.labels import LabelKeys
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.message import failure_message
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.outcome import Outcome
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.resources import KINDS, Resource
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.sandbox import group_by_sandbox
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.scope import PruneScope
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.units import (
+from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.streams import Demultiplexer
+from ansible_collections.buildhost.sandbox.plugins.module_utils._errors import BadInput, Refused
+from ansible_collections.buildhost.sandbox.plugins.module_utils._report.message import failure_message
+from ansible_collections.buildhost.sandbox.plugins.module_utils._report.outcome import Outcome
+from ansible_collections.buildhost.sandbox.plugins.module_utils._resources.labels import LabelKeys
+from ansible_collections.buildhost.sandbox.plugins.module_utils._resources.objects import KINDS, Resource
+from ansible_collections.buildhost.sandbox.plugins.module_utils._resources.sandboxes import group_by_sandbox
+from ansible_collections.buildhost.sandbox.plugins.module_utils._teardown.scope import PruneScope
+from ansible_collections.buildhost.sandbox.plugins.module_utils._text.capture import OutputCapture, last_lines
+from ansible_collections.buildhost.sandbox.plugins.module_utils._units import (
     format_size,
     parse_duration,
     parse_size,
     parse_timestamp,
 )
-from ansible_collections.buildhost.sandbox.plugins.module_utils._text.capture import OutputCapture
-from ansible_collections.buildhost.sandbox.plugins.module_utils._text.excerpt import last_lines
 from tests.support.lab import stamp
 
 ANYTHING = st.one_of(st.text("0123456789.-e smhdkgib"), st.text(), st.floats(), st.integers(), st.booleans(), st.none())
@@ -151,7 +150,7 @@ def test_a_message_is_printable_and_its_command_has_one_word_for_one_name(name, 
     outcome = Outcome(None)
     outcome.record(Refused("remove-volume", name, 500, words))
     outcome.remaining = [Resource("volume", name, name, {})]
-    outcome.verified = True
+    outcome.confirm()
     lines = failure_message(outcome).split("\n")
     assert len(lines) == 6
     assert all(line.isprintable() for line in lines)

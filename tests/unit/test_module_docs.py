@@ -8,7 +8,7 @@ import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.options.common import COMMON
+from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.common_options import COMMON
 from tests.support.controller import clean_environment
 from tests.support.machine import ROOT, sh
 from tests.support.modules import MODULES, module, run_module

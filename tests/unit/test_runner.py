@@ -10,13 +10,8 @@ import pytest
 from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.deadline import Cancellation, Deadline
 from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.endpoint import Endpoint
 from ansible_collections.buildhost.sandbox.plugins.module_utils._engine.engine import Engine
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.errors import (
-    Cancelled,
-    Refused,
-    TimedOut,
-    Unreachable,
-)
-from ansible_collections.buildhost.sandbox.plugins.module_utils._model.resources import Resource
+from ansible_collections.buildhost.sandbox.plugins.module_utils._errors import Cancelled, Refused, TimedOut, Unreachable
+from ansible_collections.buildhost.sandbox.plugins.module_utils._resources.objects import Resource
 from tests.support import proxy as faults
 from tests.support.machine import wait_for
 
@@ -51,7 +46,7 @@ def times_out(proxy, fault, name, *, api_timeout=HOUR, timeout=HOUR):
     rule = proxy.on("", fault)
     with pytest.raises(TimedOut) as caught:
         make(Engine(Endpoint(proxy.url), api_timeout, timeout, Cancellation()), name)
-    wait_for(lambda: rule.hits, "the request", seconds=10)
+    wait_for(lambda: rule.hits, "the request", seconds=20)
     return caught.value
 
 

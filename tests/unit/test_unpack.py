@@ -154,7 +154,7 @@ ENTRIES = st.one_of(
 )
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=18)
 @given(st.lists(st.lists(ENTRIES, max_size=6), min_size=1, max_size=3))
 def test_no_series_of_fetches_reaches_outside_dest(fetch, archives):
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from tests.support.clocks import longer
 from tests.support.machine import sh, wait_for
 from tests.support.outside import ENGINE_HOST, IPV6, LINK_LOCAL, OTHER, PRIVATE, PUBLIC
 from tests.support.trees import plant
@@ -135,10 +136,12 @@ def test_a_dead_proxy_means_no_network_until_a_create_and_a_cut_stays_cut(lab, o
 
 
 def test_a_step_cuts_the_list_and_egress_has_a_transfer_that_was_open_at_a_deadline(lab, outside):
-    hangs = {"shell": "wget -qO- http://files.test/endless", "timeout": 2, "allow_failure": True}
-    result = lab.ok(
-        "run", **lab.job(hangs, get("files.test"), {"shell": get("files.test"), "network": "none"}, allow=ALLOW)
-    )
+    later = get("files.test"), {"shell": get("files.test"), "network": "none"}
+    for seconds in longer(2):
+        hangs = {"shell": "wget -qO- http://files.test/endless", "timeout": seconds, "allow_failure": True}
+        result = lab.ok("run", **lab.job(hangs, *later, allow=ALLOW))
+        if result["steps"][0]["stdout_bytes"]:
+            break
     assert [step["stdout"] for step in result["steps"][1:]] == ["hello", "refused"]
     assert result["egress"] == [{"host": "files.test", "port": 80, "allowed": True, "count": 2}]
 

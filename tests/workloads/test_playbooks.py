@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.support import manual
+from tests.support.clocks import longer
 from tests.support.controller import COLLECTION, task
 from tests.support.lab import Stubborn
 from tests.support.machine import wait_for
@@ -76,6 +77,7 @@ def test_a_database(lab, play, project):
     assert (play(manual.DATABASE).result["steps"][1]["stdout"], lab.left()) == ("2", [])
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("ending", ["ctrl_c", "terminate", "close_terminal", "task timeout", "async", "killed module"])
 def test_every_ending_takes_the_services_and_the_proxy_along(lab, ansible, outside, stubborn, ending):
     served = Stubborn()
@@ -83,10 +85,13 @@ def test_every_ending_takes_the_services_and_the_proxy_along(lab, ansible, outsi
         "allow": ["files.test"],
         "services": [{"name": "db", "image": lab.image, "command": ["sh", "-c", served.shell]}],
     }
-    keywords = {"task timeout": {"timeout": 25}, "async": {"async": 25, "poll": 1}}.get(ending, {})
-    run = ansible.play([task("run", keywords, **lab.job(stubborn.shell, **settings))])
-    stubborn.wait_until_running()
-    assert served.pids()
+    for seconds in longer(12):
+        keywords = {"task timeout": {"timeout": seconds}, "async": {"async": seconds, "poll": 1}}.get(ending, {})
+        run = ansible.play([task("run", keywords, **lab.job(stubborn.shell, **settings))])
+        if stubborn.runs_before(run.has_ended) and served.runs_before(run.has_ended):
+            break
+        assert keywords, run.wait().output
+        wait_for(lambda: not lab.left(), "the teardown after an early timeout")
     if ending == "killed module":
         os.kill(ansible.module_pid(), signal.SIGKILL)
     elif not keywords:

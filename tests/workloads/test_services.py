@@ -1,9 +1,13 @@
 """Real PostgreSQL and Redis, and small servers for the cases that need no database."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support import proxy as faults
+from tests.support.clocks import longer, within_a_lease
 from tests.support.machine import processes, wait_for
+from tests.support.modules import Interrupt
 from tests.support.trees import plant
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("workloads")]
@@ -42,6 +46,7 @@ def test_a_services_env_is_masked_in_the_message_of_a_failed_step(lab, web):
 
 
 def test_a_timeout_ends_what_the_build_started_through_the_database_and_the_data_comes_back(lab, database, stubborn):
+    database["services"][0]["ready"] = "pg_isready -h 127.0.0.1"  # It listens while it recovers from the stop.
     lab.create(**database)
     lab.ok("exec", name="box", **sql("create table kept as select 'row'"))
     lab.ok("exec", name="box", **sql(f"copy kept to program 'setsid {stubborn.mark} & setsid {stubborn.mark} & cat'"))
@@ -61,12 +66,17 @@ def test_the_lease_ends_services_and_the_proxy_with_the_daemon_frozen(lab, outsi
     before = squids()
     service = {"name": "busy", "image": lab.image, "command": ["sh", "-c", stubborn.shell]}
     lab.ok("run", **lab.job("true", services=[service]))  # So that no image is derived during the lease.
-    lab.create(ttl=22, services=[service], allow=["files.test"])
-    stubborn.wait_until_running()
+
+    def start(ttl):
+        main = lab.create(ttl=ttl, services=[service], allow=["files.test"])["sandbox"]["containers"][0]["id"]
+        assert stubborn.runs_before(lambda: lab.state(main) != "running")
+        return ttl
+
+    ttl = within_a_lease(lab, 12, start)
     ours = squids() - before
     with lab.engine.frozen():
         assert ours
-        stubborn.wait_until_gone()
+        stubborn.wait_until_gone(ttl + 30)
         wait_for(lambda: not ours & squids(), "the proxy to end")
 
 
@@ -87,7 +97,7 @@ def test_another_sandbox_does_not_reach_a_service(lab, web):
     lab.create(services=[web], network="bridge")
     address = lab.sh("ip -o -4 address show eth0 | awk '{print $4}' | cut -d/ -f1")
     get = f"timeout 3 wget -qO- {address}/starts"
-    assert lab.sh(get) == "65532"
+    assert lab.sh(get.removeprefix("timeout 3 ")) == "65532"
     assert lab.fails("run", **lab.job(get, network="bridge"))["steps"][0]["stdout"] == ""
 
 
@@ -106,15 +116,20 @@ def test_other_settings_are_named_without_their_values(lab, web):
     [
         ({"command": ["sh", "-c", "echo bad $P; exit 3"], "ready": "false"}, "exited with code 3.\n  db| bad ********"),
         (
-            {"command": "sh -c 'echo slow; sleep 99'", "ready": "sleep 99", "ready_timeout": 2},
-            "not ready in 2 s: its ready command did not succeed.\n  db| slow",
+            {"command": "sh -c 'echo slow; sleep 999'", "ready": "sleep 999"},
+            "not ready in {} s: its ready command did not succeed.\n  db| slow",
         ),
     ],
     ids=["exits", "hangs"],
 )
 def test_a_service_that_is_never_ready_fails_the_task_and_all_is_taken_back(lab, web, settings, words):
-    services = [web, {"name": "db", "image": lab.image, "env": {"P": PASSWORD}, **settings}]
-    result = lab.fails("run", "The service db", words, **lab.job("true", services=services, keep="on_failure"))
+    for seconds in longer(2):
+        limit = {"ready_timeout": seconds} if "{}" in words else {}
+        services = [web, {"name": "db", "image": lab.image, "env": {"P": PASSWORD}, **settings, **limit}]
+        result = lab.fails("run", "The service db", **lab.job("true", services=services, keep="on_failure"))
+        if not limit or "db|" in result["msg"]:
+            break
+    assert words.format(seconds) in result["msg"]
     assert (result["steps"], result["verified"], lab.left()) == ([], True, [])
 
 
@@ -143,8 +158,14 @@ def test_a_copy_that_fails_does_not_hide_a_service_that_has_died(lab, proxy, tmp
 
 def test_a_job_that_runs_out_of_time_for_a_service_names_it(lab, web):
     lab.ok("run", **lab.job("true", services=[web]))  # So that no image is derived in that time.
-    job = lab.job("true", services=[{**web, "ready": "false"}], timeout=20)
-    result = lab.fails("run", "timed out after 20 s", "to be ready: service web", **job)
+    for seconds in longer(5):
+        result = lab.fails("run", **lab.job("true", services=[{**web, "ready": "false"}], timeout=seconds))
+        if "was waiting for" in result["msg"]:
+            break
+    assert (f"timed out after {seconds} s" in result["msg"], "to be ready: service web" in result["msg"]) == (
+        True,
+        True,
+    )
     assert (result["rc"], lab.left()) == (124, [])
 
 
@@ -168,15 +189,77 @@ def test_two_services_on_one_port_are_refused_also_with_a_ready_command(lab, pos
 @pytest.mark.docker_only("Podman does not tell a kill for memory from another")
 def test_a_service_that_ran_out_of_memory_is_named_after_a_deadline_too(lab):
     service = {"name": "fat", "image": lab.image, "memory": "16m", "command": "sh -c 'nc -l -p 7; exec tail /dev/zero'"}
-    step = {"shell": "until echo | nc fat 7; do sleep 0.1; done; sleep 99", "timeout": 5}
-    result = lab.fails("run", "The service fat ran out of memory", **lab.job(step, services=[service]))
+    step = "until echo | nc fat 7; do sleep 0.1; done; while ps | grep -q '[t]ail /dev'; do sleep 0.1; done"
+    for seconds in longer(3):
+        job = lab.job({"shell": f"{step}; echo ended; sleep 999", "timeout": seconds}, services=[service])
+        result = lab.fails("run", **job)
+        if result["steps"][0]["stdout"]:
+            break
+    assert "The service fat ran out of memory" in result["msg"]
     assert (result["timed_out"], result["dead_services"]) == (True, ["fat"])
 
 
-@pytest.mark.parametrize("code", [0, 1])
-def test_a_service_that_died_is_named(lab, code):
-    service = {"name": "once", "image": lab.image, "command": "sh -c 'nc -l -p 7000; echo bye; exit 5'"}
-    step = f"until echo | nc once 7000; do sleep 0.1; done; sleep 2; exit {code}"
-    result = lab.run("run", **lab.job(step, services=[service]))
-    assert (result["failed"], result["dead_services"]) == (bool(code), ["once"])
-    assert "The service once died during the job, with code 5" in result["msg"] + "".join(result["warnings"])
+def dying_service(lab, ending, **more):
+    """A service that ends when a step connects to it, and a step that does so and waits for that end."""
+    command = ["sh", "-c", f"nc -l -p 7000; echo bye; {ending} # dying"]
+    step = "until echo | nc once 7000; do sleep 0.1; done; while ps | grep -q '[#] [d]ying'; do sleep 0.1; done"
+    return [{"name": "once", "image": lab.image, "command": command, **more}], step
+
+
+@pytest.fixture
+def exit_is_listed(lab, proxy):
+    """The engine learns of an exit a little late. Once the service has said bye, a job's looks wait for that."""
+
+    def is_up_to_date():
+        running = lab.client.containers(filters={"label": f"{lab.prefix}.role=service-once"})
+        return not any(b"bye" in lab.client.logs(each) for each in running)
+
+    proxy.on("GET /(exec/.*|containers)/json", faults.before(lambda: wait_for(is_up_to_date, "the service's exit")))
+
+
+@pytest.mark.usefixtures("exit_is_listed")
+@pytest.mark.parametrize(("code", "is_allowed", "fails"), [(3, False, True), (3, True, False), (0, False, False)])
+def test_a_service_that_dies_fails_the_job_unless_it_may_or_exits_with_0(lab, code, is_allowed, fails):
+    services, step = dying_service(lab, f"exit {code}", allow_failure=is_allowed)
+    cache = [{"key": "k", "paths": ["c"], "save": True}]
+    result = lab.run("run", **lab.job(step, "mkdir c", services=services, cache=cache))
+    assert (result["failed"], result["dead_services"], len(result["steps"])) == (fails, ["once"], 1 if fails else 2)
+    assert f"once died during the job, with code {code}" in (result["msg"] if fails else result["warnings"][0])
+    assert bool(lab.left()) != fails
+
+
+@pytest.mark.usefixtures("exit_is_listed")
+def test_a_service_that_was_killed_is_reported_although_an_allowed_step_then_times_out(lab):
+    services, step = dying_service(lab, "kill -9 $$")
+    for seconds in longer(2):
+        hangs = {"shell": f"{step}; echo ended; sleep 999", "timeout": seconds, "allow_failure": True}
+        result = lab.run("run", **lab.job(hangs, services=services))
+        if result["steps"][0]["stdout"]:
+            break
+    assert (result["failed"], "The service once died" in result["msg"]) == (True, True)
+    assert (result["steps"][0]["stdout"], result["dead_services"]) == ("ended", ["once"])
+
+
+def test_a_service_that_loses_a_process_to_its_memory_limit_fails_the_job(lab):
+    services, step = dying_service(lab, "tail /dev/zero; exec sleep 999", memory="16m")
+    lab.fails("run", "The service once ran out of memory", **lab.job(f"{step}; sleep 2", services=services))
+
+
+def test_a_job_is_not_ok_if_the_look_at_its_services_fails(lab, proxy, web):
+    proxy.on("GET /exec/.*/json", faults.before(lambda: proxy.on("GET /containers/.*/json", faults.refuse(500))))
+    del web["ready"]
+    result = lab.fails("run", "inspect-container", **lab.job("true", services=[web]))
+    assert [step["rc"] for step in result["steps"]] == [0]
+
+
+def test_a_ready_command_that_hangs_in_a_running_sandbox_is_ended(lab, stubborn):
+    ready = f"[ ! -e /tmp/hang ] || {{ {stubborn.shell}; }}"
+    services = [{"name": "db", "image": lab.image, "command": "sleep 999", "ready": ready}]
+    service = lab.create(services=services)["sandbox"]["containers"][1]["id"]
+    lab.client.exec_start(lab.client.exec_create(service, ["touch", "/tmp/hang"]))
+    interrupt = Interrupt()
+    with ThreadPoolExecutor() as pool:
+        again = pool.submit(lab.fails, "create", name="box", image=lab.image, services=services, interrupt=interrupt)
+        stubborn.wait_until_running()
+        interrupt()
+    assert (again.result()["cancelled"], stubborn.pids()) == (True, [])

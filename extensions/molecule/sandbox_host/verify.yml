@@ -17,10 +17,11 @@
       register: asked
       changed_when: false
 
+    # Each run makes one sandbox for the limits, and one for the disk.
     - name: Check that both runs probed, and left no sandbox and no image
       ansible.builtin.assert:
         that:
           - asked.results[0].stdout == 'enabled'
-          - asked.results[1].stdout_lines | select('search', ' container destroy .*sandbox.user=') | list | length == 2
+          - asked.results[1].stdout_lines | select('search', ' container destroy .*sandbox.user=') | list | length == 4
           - "' container oom ' in asked.results[1].stdout"
           - asked.results[2:] | map(attribute='stdout') | list == ['', '', '']

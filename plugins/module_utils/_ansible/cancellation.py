@@ -19,15 +19,15 @@ _BEAT = 0.4
 
 
 def cancel_on_signals(cancellation: Cancellation) -> None:
-    """The handlers stay for good and raise nothing, so a second signal cannot abort a clean-up."""
+    """Install handlers that stay for good and raise nothing, so that a second signal cannot abort a clean-up."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means what it says.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Under nohup, SIGHUP stays ignored.
             signal.signal(number, lambda caught, _: cancellation.cancel(signal.Signals(caught).name))
 
 
 @contextmanager
 def cancel_on_hangup(cancellation: Cancellation) -> Iterator[None]:
-    """Over ssh, the controller's leaving shows only on a write. Ansible ignores blank lines before a result."""
+    """Cancel when the controller is gone. Over ssh only a write reveals that, so this keeps writing blank lines."""
     done = threading.Event()
     worker, controller = _local_ansible()
 
@@ -38,7 +38,7 @@ def cancel_on_hangup(cancellation: Cancellation) -> Iterator[None]:
             while not done.wait(_BEAT):
                 if worker and _parent(worker) != controller:
                     raise ProcessLookupError
-                if poller.poll(0):  # Writable, or broken. A full pipe would block.
+                if poller.poll(0):  # The pipe is writable or broken. A write to a full one would block.
                     os.write(_STDOUT, b"\n")
         except OSError:
             cancellation.cancel("the controller hung up")
@@ -53,10 +53,10 @@ def cancel_on_hangup(cancellation: Cancellation) -> Iterator[None]:
 
 
 def _local_ansible() -> tuple[int, int]:
-    """On a local connection, the pids of Ansible's worker and of the controller that forked it. Otherwise zeros.
+    """Return the pids of Ansible's worker and its controller on a local connection, and zeros on any other.
 
     The worker has a session of its own, so when the terminal closes it lives on, and nothing reaches the module.
-    The action plugins see to that too, but Ansible skips them for a module that is called by its short name.
+    The action plugin handles that too, but Ansible skips it for a module that is called by its short name.
     """
     with suppress(OSError):
         pid = os.getppid()

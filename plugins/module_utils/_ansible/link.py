@@ -5,33 +5,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from ansible.module_utils.common.warnings import warn
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from .._link.option import LINK_OPTION
+from .._errors import BadInput
+from .._link.controller_log import ControllerLog
+from .._link.live_feed import LiveFeed
 from .._link.server import LinkServer
-from .._link.wire import Tokens
-from .._model.errors import BadInput
-from .._model.live import LiveFeed
-from .._model.outcome import Outcome
-from .options.common import Task
+from .._link.wire import LINK_OPTION, Tokens
+from .._report.outcome import Outcome
+from .common_options import Task
+from .scalars import require_nonempty
 
 T = TypeVar("T")
+
+DEFAULT_STAGING_DIR = "/var/tmp"  # /tmp is often in memory.
 
 _EXCERPT, _LEAST_EXCERPT = 512, 32
 _NEEDS = "needs the module's full name, which begins with buildhost.sandbox., and a task without async"
 
 
 class Link(NamedTuple):
-    live: LiveFeed | None
-    files: LinkServer | None  # With files_on: controller.
+    live: LiveFeed | None = None
+    files: LinkServer | None = None  # This and the log are set only with files_on: controller.
+    log: ControllerLog | None = None
 
 
 def shorten_live_result(params: dict[str, Any], step: dict[str, Any] | None = None) -> None:
-    """Before the defaults are filled in. Output that has been shown would only push the cause off the screen."""
+    """Lower the default of max_output for live output, which would otherwise push a failure's cause off the screen."""
     command = params if step is None else step
     is_live = params.get(LINK_OPTION, {}).get("live") and boolean(command.get("live"), strict=False)
     if is_live and command.get("max_output") is None:
@@ -40,23 +45,26 @@ def shorten_live_result(params: dict[str, Any], step: dict[str, Any] | None = No
 
 
 def linked(operate: Callable[[Task, Link], Outcome[T]]) -> Callable[[Task], Outcome[T]]:
+    """Return `operate`, wrapped so that the link is open while it runs."""
     return partial(_run_linked, operate)
 
 
 def _run_linked(operate: Callable[[Task, Link], Outcome[T]], task: Task) -> Outcome[T]:
-    has_files = task.params.get("files_on") == "controller"
-    if task.link is None:
+    params, has_files = task.params, task.params.get("files_on") == "controller"
+    if not task.link:
         if has_files:
             raise BadInput(f"files_on: controller {_NEEDS}.")
-        if any(each.get("live") for each in (task.params, *(task.params.get("steps") or []))):
+        # An empty offer means that the action plugin has run, and that no_log hides the output.
+        if task.link is None and any(each.get("live") for each in (params, *(params.get("steps") or []))):
             warn(f"No output is shown, as live {_NEEDS}.")
-    if not (task.link and task.link["tokens"]):
-        return operate(task, Link(None, None))
+        return operate(task, Link())
     live = LiveFeed() if task.link["live"] else None
-    server = LinkServer(Tokens(*task.link["tokens"]), live, task.engine.api_timeout)
-    try:
-        outcome = operate(task, Link(live, server if has_files else None))
-    finally:
-        server.close()
-    outcome.for_action_plugin = {LINK_OPTION: live.take()} if live else {}  # So that the last lines need no wait.
+    with closing(LinkServer(Tokens(*task.link["tokens"]), live, task.engine.api_timeout)) as server:
+        if has_files and params.get("log_path") is not None:
+            path = require_nonempty("log_path", params["log_path"])
+            server.open_log(path, params["staging_dir"] or DEFAULT_STAGING_DIR, task.engine)
+        outcome = operate(task, Link(live, server if has_files else None, server.log))
+        if server.log:
+            server.log.drain()
+    outcome.for_action_plugin = {LINK_OPTION: live.take()} if live else {}  # The last lines go with the result.
     return outcome

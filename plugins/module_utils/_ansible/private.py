@@ -1,27 +1,42 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Keeps the values of private options out of Ansible's refusals and out of the invocation that a result repeats.
+"""Keeps the values of private options out of Ansible's refusals, a result's invocation and the host's disk.
 
 no_log would do that too, but it also censors a command's output wherever that happens to match a value.
 """
 
 from __future__ import annotations
 
+import inspect
+import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.validation import check_type_dict, check_type_list
 
-from .._text.masking import MASK
-from .options.common import Params, Spec
-from .options.scalars import may_be_named
+from .._text.secrets import MASK
+from .common_options import Params, Spec
+from .scalars import may_be_named
 
 PRIVATE = ("env", "stdin", "secrets")
 
 
+def delete_payload() -> None:
+    """Delete the script that Ansible sent the module in. It holds every option, and stays if the task is cancelled."""
+    frame = inspect.currentframe()
+    while frame and frame.f_back:  # Only the outermost frame has its path: sys.argv and __main__ name the module.
+        frame = frame.f_back
+    script = frame.f_code.co_filename if frame else ""
+    if re.search(r"/ansible-tmp-[^/]+/AnsiballZ_[^/]+$", script):
+        with suppress(OSError):
+            os.unlink(script)
+
+
 def refusals(params: Params, spec: Spec, where: str = "") -> Iterator[str]:
-    """The mistakes for which Ansible, or an option's reader, would quote a private value. These name the place."""
+    """Yield a message for each mistake whose usual error would quote a private value. It names only the place."""
     options = _with_aliases(spec)
     for key, value in params.items():
         option = options.get(key)
@@ -58,7 +73,7 @@ def _suboption_refusals(key: str, value: object, option: Params, where: str) -> 
 
 
 def secret_values(params: Any) -> Iterator[str]:
-    """Those of the option `secrets`, at any depth."""
+    """Yield the values of every `secrets` option, at any depth."""
     for key, value in params.items() if isinstance(params, dict) else enumerate(params):
         if key == "secrets" and isinstance(value, dict):
             yield from (str(each) for each in value.values() if each is not None)
@@ -67,7 +82,7 @@ def secret_values(params: Any) -> Iterator[str]:
 
 
 def shown(params: Any, spec: Spec) -> Any:
-    """The options, whether checked or not. What is not understood is masked: it may be a misspelt private option."""
+    """Return the options with private values masked. An unknown option is masked too, as it may be a misspelling."""
     if isinstance(params, list):
         return [shown(each, spec) for each in params]
     if not isinstance(params, dict):

@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Turns an outcome into the keys that a playbook sees."""
+"""Turns an outcome into the result that a playbook sees, and keeps that of a failed job small."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ import re
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from .._model.errors import EngineError, TimedOut
-from .._model.message import MOST_LISTED
-from .._model.outcome import Outcome
-from .._model.resources import Resource
+from .._errors import EngineError, TimedOut
+from .._report.message import MOST_LISTED
+from .._report.outcome import Outcome
+from .._resources.objects import Resource
+from .._text.capture import cut_further
 from .._text.secrets import Secrets
+from .._units import KIB, MIB
 
+_DEFAULT_MAX_OUTPUT = MIB
+_KEPT_OF_PASSED_STEP = 32 * KIB
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -31,7 +35,7 @@ def as_result(outcome: Outcome[Any]) -> dict[str, Any]:
 
 
 def valid_utf8(value: Any) -> Any:
-    """The controller drops a whole result for one byte that is not UTF-8, and an option can bring one in."""
+    """Replace bytes that are not UTF-8. An option can bring one in, and the controller would drop the result."""
     if isinstance(value, dict):
         return {valid_utf8(key): valid_utf8(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -53,9 +57,9 @@ def _failure(error: EngineError) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A dataclass's fields are its return keys, less those kept out of its repr.
+    """Convert a value to JSON types. A dataclass gives a key for each field, except those with repr=False.
 
-    The keys of a field that is an outcome stand beside them.
+    A field that holds an Outcome adds that outcome's keys in place of its own.
     """
     if isinstance(value, Resource):
         return {"kind": value.kind, "id": value.id, "name": value.name}
@@ -68,3 +72,24 @@ def _plain(value: Any) -> Any:
         content = getattr(value, field.name)
         result.update(as_result(content) if isinstance(content, Outcome) else {field.name: _plain(content)})
     return result
+
+
+def sets_max_output(options: object) -> bool:
+    """Whether the task or one of its steps sets max_output. Call this before the defaults are filled in."""
+    if isinstance(options, dict):
+        return options.get("max_output") is not None or sets_max_output(options.get("steps"))
+    if isinstance(options, list):
+        return any(map(sets_max_output, options))
+    return "max_output" in str(options)  # Ansible also takes a step as JSON, or as key=value pairs.
+
+
+def shorten_passed_steps(steps: list[dict[str, Any]]) -> None:
+    """Cut the already truncated output of a failed job's passed steps further.
+
+    Ansible prints the whole result of a failed task, and holds up to seven copies of it meanwhile. Output that is
+    whole stays whole, as a playbook may parse it.
+    """
+    for step in (each for each in steps if each["rc"] == 0 and each["truncated"]):
+        for stream in ("stdout", "stderr"):
+            if step[f"{stream}_bytes"] > _DEFAULT_MAX_OUTPUT:
+                step[stream] = cut_further(step[stream], step[f"{stream}_bytes"], _KEPT_OF_PASSED_STEP)

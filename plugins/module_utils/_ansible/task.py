@@ -5,22 +5,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NoReturn, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 
 from .._engine.deadline import Cancellation
 from .._engine.endpoint import SDK_IMPORT_ERROR
-from .._link.option import LINK_OPTION
-from .._model.message import failure_message
-from .._model.outcome import Outcome
-from .._text.masking import SHORTEST_MASKED
-from .._text.secrets import Secrets
-from . import private, quick_start
+from .._link.wire import LINK_OPTION
+from .._report.message import failure_message
+from .._report.outcome import Outcome
+from .._text.secrets import SHORTEST_MASKED, Secrets
+from . import private
 from .cancellation import cancel_on_hangup, cancel_on_signals
-from .options.common import COMMON, Spec, Task, read_task
-from .payload import delete_payload
-from .result import as_result, valid_utf8, without_secrets
+from .common_options import COMMON, Spec, Task, read_task
+from .result import as_result, sets_max_output, shorten_passed_steps, valid_utf8, without_secrets
 
 _MAY_REPEAT_A_SECRET = "cache", "egress", "failures", "refused"
 
@@ -35,41 +34,53 @@ class _Module(AnsibleModule):
         super().__init__(argument_spec={**COMMON, **argument_spec}, supports_check_mode=True)
 
     def fail_json(self, msg: str, **result: Any) -> NoReturn:
-        """Ansible's own refusal of an option has all the return keys too."""
+        """Fail with all of the return keys, even when Ansible itself refuses an option."""
         super().fail_json(msg=self.shown(msg), **{**self._empty_result, **self.invocation(), **result})
 
     def log(self, msg: str, log_args: Any = None) -> None:
-        """Ansible would put env and stdin in the host's log. no_log prevents that, but also censors the output."""
+        """Keep env and stdin out of the host's log. no_log would do that too, but it also censors the output."""
         super().log("Invoked (the arguments are not logged)")
 
     def invocation(self) -> dict[str, Any]:
         return {"invocation": {"module_args": self.shown(private.shown(self.params, self.argument_spec))}}
 
     def shown(self, value: Any) -> Any:
-        """A secret may have been templated into another option, or have become a host name, in lower case."""
-        secrets = list(private.secret_values(self.params))
-        secrets += [each.lower() for each in secrets if len(each) >= SHORTEST_MASKED]
-        return without_secrets(valid_utf8(value), Secrets(secrets))
+        """Return the value without secrets, which may have been templated into another option."""
+        return without_secrets(valid_utf8(value), _in_either_case(*private.secret_values(self.params)))
 
     def _log_invocation(self) -> None:
-        """Ansible's own crashes on an option that is not UTF-8, as stdin may be."""
+        """Replace Ansible's private method, which crashes on an option that is not UTF-8, as stdin may be."""
         self.log("")
 
     def _set_internal_properties(self, *args: Any, **kwargs: Any) -> None:
-        """Ansible has no public hook between reading the options and checking them."""
+        """Prepare the options. Ansible has no public hook between reading them and checking them."""
         super()._set_internal_properties(*args, **kwargs)
         if not self._keep_remote_files:  # type: ignore[attr-defined]
-            delete_payload()
+            private.delete_payload()
+        self._merge_extra_options()
+        self.has_max_output = sets_max_output(self.params)
         if self._expand:
             self._expand(self.params)
         self.link = self.params.pop(LINK_OPTION, None)
         for refusal in private.refusals(self.params, self.argument_spec):
             self.fail_json(refusal)
 
+    def _merge_extra_options(self) -> None:
+        if "extra_options" in self.argument_spec and "extra_options" in self.params:
+            extra = self.params.pop("extra_options")
+            if not isinstance(extra, dict) or "extra_options" in extra:  # A null could be a lost selector.
+                self.fail_json("extra_options must be a dictionary of the module's other options.")
+            self.params.update(extra)
+
+
+@lru_cache(maxsize=1)
+def _in_either_case(*secrets: str) -> Secrets:
+    """Return the secrets, also in lower case, as one may have become a host name."""
+    return Secrets([*secrets, *(each.lower() for each in secrets if len(each) >= SHORTEST_MASKED)])
+
 
 def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T, expand: Expand | None = None) -> NoReturn:
-    """`operate` reads its options, and calls one operation. `empty` is the value if the options are refused."""
-    quick_start.imports_done()
+    """Run `operate` as the task, and exit with its result. `empty` is the result if the options are refused."""
     cancellation = Cancellation()
     cancel_on_signals(cancellation)
     outcome, other_host = Outcome(empty), None
@@ -79,7 +90,11 @@ def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T, ex
     with cancel_on_hangup(cancellation), outcome.catching():
         task = read_task(module.params, cancellation, module.check_mode, module.link)
         other_host = task.engine.endpoint.other_host
-        outcome = operate(task)
+        with task.ledger:
+            with outcome.catching():
+                outcome = operate(task)
+            task.ledger.close(outcome)
+
     result = as_result(outcome)
     for part in (result, *result.get("steps", [])):
         part.update({key: module.shown(part[key]) for key in _MAY_REPEAT_A_SECRET if key in part})
@@ -89,5 +104,7 @@ def run(argument_spec: Spec, operate: Callable[[Task], Outcome[T]], empty: T, ex
     for warning in outcome.warnings:
         module.warn(module.shown(warning))
     if outcome.failed:
+        if not module.has_max_output:
+            shorten_passed_steps(result.get("steps", []))
         module.fail_json(failure_message(outcome, other_host), **result)
     module.exit_json(failed=False, **result, **module.invocation())  # Without `failed`, Ansible would judge by `rc`.

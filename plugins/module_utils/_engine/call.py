@@ -12,11 +12,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .._model.errors import ClientFailed, EngineError, Refused, SandboxError, Unreachable, VerificationFailed
-from .._model.units import MIB
+from .._errors import ClientFailed, EngineError, Refused, SandboxError, Unreachable, VerificationFailed
+from .._units import MIB
 from .endpoint import Endpoint, is_sdk_error, sdk_versions
 
 _LONGEST_REFUSAL = 4 * MIB  # An engine may repeat a whole command before it gives the cause.
+_GATEWAY_ERRORS = (502, 504)  # Something in front of the engine has lost the engine's reply.
+_CONNECT_ERRORS = (FileNotFoundError, PermissionError, ConnectionRefusedError, socket.gaierror)
 
 
 class Call:
@@ -29,8 +31,16 @@ class Call:
         self._endpoint = endpoint
         self._value: Any = None
         self._error: BaseException | None = None
+        self._never_connected = False
         self._socket: socket.socket | None = None
         self._lock = threading.Lock()
+
+    @property
+    def may_still_act(self) -> bool:
+        """Whether the request may have reached the engine, and no answer of the engine's has come back."""
+        if self.response is not None:
+            return self.response.status_code in _GATEWAY_ERRORS
+        return not (self._never_connected or isinstance(self._error, ClientFailed))
 
     def start(self, work: Callable[[Call], Any], seconds: float) -> None:
         self._thread = threading.Thread(target=self._run, args=(work, seconds), daemon=True)
@@ -46,18 +56,18 @@ class Call:
         return self._value
 
     def abandon(self) -> None:
-        """Hangs up now, or as soon as the engine answers: an unread stream would block a stop."""
+        """Hang up now, or as soon as the engine answers, because an unread stream would block a stop."""
         self.abandoned = True
         self.shut(socket.SHUT_RDWR)
 
     def shut(self, how: int) -> None:
-        """Works below TLS, whose sockets cannot half-close, and wakes a reader on another thread."""
+        """Shut the socket down, which wakes its reader. This works below TLS, whose sockets cannot half-close."""
         with self._lock, suppress(OSError):
             if self._socket:
                 self._socket.shutdown(how)
 
     def request(self, method: str, path: str, *, versioned: bool = True, **options: Any) -> Any:
-        """For the parameters and streams that the SDK's own methods do not offer."""
+        """Send a raw request, for the parameters and streams that the SDK's own methods do not offer."""
         prefix = f"/v{self.client.api_version}" if versioned else ""
         url = f"{self.client.base_url}{prefix}{path}"
         return self.client.request(method, url, timeout=self.client.timeout, **options)
@@ -68,12 +78,13 @@ class Call:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         if self.response is not None:
             return Unreachable(self.op, self.ref, f"the connection to the engine broke: {cause}")
+        self._never_connected = isinstance(error, _CONNECT_ERRORS)
         hint = " (check ca_path, client_cert and client_key)" if self._endpoint.tls and self.op == "connect" else ""
         return Unreachable(self.op, self.ref, f"cannot reach the engine{hint}: {cause}")
 
     def _run(self, work: Callable[[Call], Any], seconds: float) -> None:
         try:
-            # The SDK's per-read timeout bounds nothing. It only lets an abandoned thread end some time.
+            # The SDK's timeout is per read, so it is no deadline. It only lets an abandoned thread end eventually.
             with self._endpoint.client(read_timeout=seconds + 5) as self.client:
                 self.client.hooks["response"].append(self._answered)
                 self._value = work(self)
@@ -96,7 +107,7 @@ class Call:
         with self._lock:
             if self._socket:  # Some of the SDK's methods make two requests.
                 self._socket.close()
-            # A copy of the descriptor stays ours, whenever the HTTP library closes its own.
+            # The HTTP library may close its descriptor at any time, so the call keeps a copy.
             self._socket = socket.socket(fileno=os.dup(response.raw.fileno()))
         self.response = response
         if self.abandoned:

@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The two things that end a wait: the clock and a cancellation."""
+"""Deadlines and cancellation, and the state that a task shares with its forked watchdog."""
 
 from __future__ import annotations
 
@@ -31,15 +31,16 @@ class Deadline:
         self.end = min(self.end, time.monotonic())
 
     def capped(self, seconds: float) -> Deadline:
-        """The earlier of this deadline and one that many seconds from now."""
+        """Return the earlier of this deadline and one that many seconds from now."""
         return self if self.left() <= seconds else Deadline(seconds)
 
 
 class SharedDeadline:
-    """The deadline that a task is working under at the moment, in memory that a forked watchdog sees too."""
+    """Memory that a task shares with its forked watchdog: the current deadline, and whether the watchdog has fired."""
 
     def __init__(self, deadline: Deadline) -> None:
         self._end = memoryview(mmap.mmap(-1, 8)).cast("d")
+        self._fired = mmap.mmap(-1, 1)
         self.set(deadline)
 
     def set(self, deadline: Deadline) -> None:
@@ -47,6 +48,12 @@ class SharedDeadline:
 
     def overdue_by(self) -> float:
         return time.monotonic() - self._end[0]
+
+    def mark_fired(self) -> None:
+        self._fired[0] = 1
+
+    def has_fired(self) -> bool:
+        return bool(self._fired[0])
 
 
 class Cancellation:

@@ -10,7 +10,7 @@ import sys
 import traceback
 from typing import Any
 
-from .._model.errors import BadInput
+from .._errors import BadInput
 from .._text.display import quoted
 from .podman import DOCKER
 
@@ -26,7 +26,7 @@ OLDEST_API = (1, 40)
 
 
 class Endpoint:
-    """Checked connection settings. `version` and `traits` are settled by the first call."""
+    """Checked connection settings. `Engine.connect` fills in `version` and `traits`."""
 
     def __init__(
         self,
@@ -58,15 +58,16 @@ class Endpoint:
         return None if self.host == DEFAULT_HOST else self.host
 
     def client(self, read_timeout: float) -> Any:
-        # Given a version, the SDK makes no call of its own, which no deadline would cover.
+        # Without a version, the SDK would ask the engine for one, in a call that no deadline covers.
         version = self.version or "{}.{}".format(*OLDEST_API)
         client = docker.APIClient(self.host, version=version, timeout=read_timeout, tls=self.tls)
-        client.trust_env = False  # Or HTTP_PROXY would reroute the calls, and REQUESTS_CA_BUNDLE replace ca_path.
+        # HTTP_PROXY must not reroute the calls, nor REQUESTS_CA_BUNDLE replace ca_path.
+        client.trust_env = False
         return client
 
 
 def is_sdk_error(error: Exception) -> bool:
-    """Whether the SDK itself objects, as to a credential helper. A failed connection is never one of these."""
+    """Whether the SDK itself failed, as over a credential helper. A failed connection does not count."""
     return isinstance(error, (docker.errors.DockerException, docker.credentials.StoreError))
 
 

@@ -7,18 +7,21 @@ from __future__ import annotations
 import io
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from .._model.errors import Refused, is_missing
-from .._model.resources import CONTAINER, IMAGE, NETWORK, VOLUME, Container, ExecState, Image, PathInfo, Resource
-from .._model.units import parse_timestamp
+from .._errors import Refused, unless_missing
+from .._resources.objects import CONTAINER, IMAGE, NETWORK, VOLUME, Container, ExecState, Image, PathInfo, Resource
+from .._units import parse_timestamp
 from . import podman, replies, streams
 from .call import Call
 from .runner import CallKind, Runner
 
 T = TypeVar("T")
+U = TypeVar("U")
+_WORKERS = 16
 _STAT = "X-Docker-Container-Path-Stat"
 
 
@@ -28,7 +31,7 @@ class Engine(Runner):
         return self.endpoint.traits
 
     def connect(self) -> None:
-        """Finds out that the engine is there, and which API it speaks. Only the first time is a call."""
+        """Check that the engine is there, and learn its API version and traits. Only the first time makes a call."""
 
         def ask(call: Call) -> tuple[str, podman.EngineTraits]:
             # For /version, Podman asks the package manager about each of its programs, which can take seconds.
@@ -41,7 +44,7 @@ class Engine(Runner):
             self.endpoint.connected = True
 
     def listing(self, kind: str, filters: dict[str, list[str]]) -> list[Resource]:
-        """Engines may return more than the filters ask for."""
+        """List the resources of one kind. Engines may return more than the filters ask for."""
         work: dict[str, Callable[[Call], list[Resource]]] = {
             CONTAINER: lambda call: replies.containers(call.client.containers(all=True, filters=filters)),
             VOLUME: lambda call: replies.volumes(call.client.volumes(filters=filters)),
@@ -53,11 +56,8 @@ class Engine(Runner):
         return sorted(listed, key=lambda each: each.name) if kind in (VOLUME, NETWORK) else listed
 
     def remove(self, resource: Resource, anonymous_volumes: bool) -> None:
-        if (
-            resource.kind == CONTAINER
-            and self.traits.removal_waits_for_stop
-            and resource.state in ("running", "paused")
-        ):
+        is_live = resource.kind == CONTAINER and resource.state in ("running", "paused")
+        if is_live and self.traits.removal_waits_for_stop:
             with suppress(Refused):
                 self.kill(resource)
         work: dict[str, Callable[[Call], None]] = {
@@ -69,7 +69,7 @@ class Engine(Runner):
         self._call(f"remove-{resource.kind}", resource.name, work[resource.kind])
 
     def inspect_volume(self, volume: Resource, op: str) -> Resource:
-        """Whichever volume answers to its name now. That can be one whose name only starts so."""
+        """Return the volume that has this name now. Podman may return one whose name only starts with it."""
         return self._call(op, volume.name, lambda call: replies.volume(call.client.inspect_volume(volume.id)))
 
     def inspect(self, container: Resource) -> Container:
@@ -80,7 +80,7 @@ class Engine(Runner):
         )
 
     def anonymous_since(self, container: Resource, volume: str) -> float | None:
-        """When the volume was made, if it is an anonymous one. For an engine without `shows_anonymous_mounts`."""
+        """Return when an anonymous volume was made, or None for a named one. Only Podman has this call."""
 
         def ask(call: Call) -> float | None:
             reply = call.request("GET", f"/libpod/volumes/{volume}/json").json()
@@ -89,10 +89,14 @@ class Engine(Runner):
         return self._call("inspect-container", container.name, ask)
 
     def start(self, container: Resource) -> None:
-        self._call("start-container", container.name, lambda call: call.client.start(container.id))
+        def has_run(engine: Engine) -> bool:
+            now = engine.inspect(container)
+            return now.alive or (container.never_started and not now.resource.never_started)
+
+        self._call("start-container", container.name, lambda call: call.client.start(container.id), has_acted=has_run)
 
     def wait(self, container: Resource) -> None:
-        """Returns when the engine says that the container has ended. Only an inspect tells how."""
+        """Wait until the engine says that the container has ended. Only an inspect tells how it ended."""
         self._call("wait-container", container.name, lambda call: call.client.wait(container.id), CallKind.SLOW)
 
     def stop(self, container: Resource) -> None:
@@ -113,7 +117,7 @@ class Engine(Runner):
         return self._call("create-exec", container.name, create)
 
     def run_exec(self, container: Resource, exec_id: str, stdin: bytes | None, sink: streams.Sink) -> None:
-        """Returns when the output ends, which does not prove that the command has."""
+        """Start the command, and pass its output to `sink`. The output can end before the command does."""
 
         def run(call: Call) -> None:
             upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
@@ -138,16 +142,24 @@ class Engine(Runner):
 
         return self._call("list-events", container.name, ask)
 
+    def newest_api(self) -> tuple[int, ...]:
+        """Return the engine's own API version, whichever version this task uses."""
+
+        def ask(call: Call) -> tuple[int, ...]:
+            return tuple(map(int, call.request("GET", "/_ping").headers["Api-Version"].split(".")))
+
+        return self._call("inspect-host", "", ask)
+
     def cpu_count(self) -> int:
         return self._call("inspect-host", "", lambda call: replies.require_type(call.client.info()["NCPU"], int))
 
     def image(self, name: str) -> Image | None:
-        return _unless_missing(
+        return unless_missing(
             lambda: self._call("inspect-image", name, lambda call: replies.image(call.client.inspect_image(name)))
         )
 
     def pull(self, name: str) -> None:
-        """The SDK adds the credentials from the host's Docker configuration."""
+        """Pull the image. The SDK adds the credentials from the host's Docker configuration."""
 
         def pull(call: Call) -> None:
             events = 0
@@ -162,41 +174,51 @@ class Engine(Runner):
         self._call("pull-image", name, pull, CallKind.SLOW)
 
     def commit(self, container: Resource, name: str, labels: dict[str, str]) -> None:
-        """Makes an image. The labels must need no quoting."""
+        """Make an image of the container. The labels must need no quoting."""
         repository, _, tag = name.rpartition(":")
         changes = [f'LABEL {key}="{value}"' for key, value in labels.items()]
         params = {"container": container.id, "repo": repository, "tag": tag, "pause": "false", "changes": changes}
         self._call("create-image", name, lambda call: call.request("POST", "/commit", params=params, json={}))
 
     def create_volume(self, name: str, labels: dict[str, str], quota: int | None = None) -> Resource:
-        """If the name is taken, this returns the volume that has it, with that volume's labels."""
+        """Create a volume, or return the one that has the name. The quota is dropped if the engine has no quotas."""
 
         def create(call: Call) -> Resource:
             options = podman.quota_options(self.traits, quota) if quota else None
             return replies.volume(call.client.create_volume(name, driver_opts=options, labels=labels))
 
         try:
-            return self._call("create-volume", name, create)
+            return self._create(VOLUME, name, create)
         except Refused as error:
+            if quota and "quota" in error.message.lower():
+                return self.create_volume(name, labels)
             if not podman.lost_race_for_volume(error):
                 raise
-        return self._call("create-volume", name, create)
+        return self._create(VOLUME, name, create)
 
     def create_network(self, name: str, labels: dict[str, str]) -> Resource:
         def create(call: Call) -> Resource:
             reply = call.client.create_network(name, driver="bridge", labels=labels)
             return Resource(NETWORK, replies.identifier(reply["Id"]), name, labels)
 
-        return self._call("create-network", name, create)
+        return self._create(NETWORK, name, create)
 
     def create_container(self, name: str, config: dict[str, Any]) -> Resource:
         def create(call: Call) -> Resource:
+            sent = podman.without_host_secrets(config) if self.traits.mounts_host_secrets else config
+            sent = podman.with_attainable_limits(sent) if self.traits.adds_own_ulimits else sent
             reply = call.client.create_container_from_config(
-                config if self.traits.honours_no_copy else podman.with_no_copy_binds(config), name
+                sent if self.traits.honours_no_copy else podman.with_no_copy_binds(sent), name
             )
             return Resource(CONTAINER, replies.identifier(reply["Id"]), name, config["Labels"])
 
-        return self._call("create-container", name, create)
+        return self._create(CONTAINER, name, create)
+
+    def _create(self, kind: str, name: str, create: Callable[[Call], Resource]) -> Resource:
+        def is_listed(engine: Engine) -> bool:
+            return any(each.name == name for each in engine.listing(kind, {"name": [name]}))
+
+        return self._call(f"create-{kind}", name, create, has_acted=is_listed)
 
     def disconnect(self, container: Resource, network: str) -> None:
         self._call(
@@ -206,7 +228,7 @@ class Engine(Runner):
         )
 
     def logs(self, container: Resource) -> str:
-        """The last lines from the container's main process."""
+        """Return the last lines that the container's main process wrote."""
 
         def read(call: Call) -> str:
             return replies.require_type(call.client.logs(container.id, tail=40), bytes).decode(errors="replace")
@@ -214,7 +236,7 @@ class Engine(Runner):
         return self._call("read-logs", container.name, read)
 
     def read_log(self, container: Resource, sink: streams.Sink) -> None:
-        """All that the container has written."""
+        """Pass the container's whole log to `sink`."""
 
         def read(call: Call) -> None:
             call.request("GET", f"/containers/{container.id}/logs", params={"stdout": 1, "stderr": 1}, stream=True)
@@ -223,18 +245,18 @@ class Engine(Runner):
         self._call("read-logs", container.name, read)
 
     def stat(self, container: Resource, path: str) -> PathInfo | None:
-        """Describes a link itself, not what it leads to."""
+        """Describe the path without following a link, or return None if it is missing."""
         patterns = self.traits.archive_paths_are_patterns
 
         def ask(call: Call) -> PathInfo:
             try:
                 _archive(call, "HEAD", container, podman.lstat_pattern(path) if patterns else path)
             except Refused:
-                if _STAT not in call.response.headers:  # With it, this is Podman's answer for a dangling link.
+                if _STAT not in call.response.headers:  # Podman refuses a dangling link, but sends the header.
                     raise
             return replies.path_info(call.response.headers[_STAT], tells_targets=not patterns)
 
-        return _unless_missing(lambda: self._call("stat-path", path, ask))
+        return unless_missing(lambda: self._call("stat-path", path, ask))
 
     def put_archive(self, container: Resource, path: str, chunks: Iterable[bytes]) -> None:
         def put(call: Call) -> None:
@@ -259,10 +281,9 @@ def _archive(call: Call, method: str, container: Resource, path: str, flags: Any
     return call.request(method, f"/containers/{container.id}/archive", params=params, **options)
 
 
-def _unless_missing(ask: Callable[[], T]) -> T | None:
-    try:
-        return ask()
-    except Refused as error:
-        if is_missing(error):
-            return None
-        raise
+def in_parallel(work: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """Map `work` over the items in threads. They cannot hang, because every engine call has a deadline."""
+    if len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(_WORKERS) as pool:
+        return list(pool.map(work, items))

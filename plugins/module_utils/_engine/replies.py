@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Reads the engine's JSON into values. Anything missing or misshapen raises: it never reads as "none"."""
+"""Parses the engine's JSON. A missing or malformed part raises, so that it never passes for an empty answer."""
 
 from __future__ import annotations
 
@@ -9,8 +9,19 @@ import json
 import re
 from typing import Any, TypeVar
 
-from .._model.resources import CONTAINER, IMAGE, NETWORK, VOLUME, Container, ExecState, Image, Mount, PathInfo, Resource
-from .._model.units import parse_timestamp
+from .._resources.objects import (
+    CONTAINER,
+    IMAGE,
+    NETWORK,
+    VOLUME,
+    Container,
+    ExecState,
+    Image,
+    Mount,
+    PathInfo,
+    Resource,
+)
+from .._units import parse_timestamp
 from . import podman
 
 T = TypeVar("T")
@@ -26,7 +37,7 @@ def require_type(value: object, kind: type[T]) -> T:
 
 
 def identifier(value: object) -> str:
-    """An id or name that is safe in a URL's path: '../containers/x' would reach another object."""
+    """Return an id or name that is safe in a URL's path, where '../containers/x' would reach another object."""
     if not re.fullmatch(r"[^/.\0][^/\0]*", require_type(value, str)):
         raise ValueError("an object has an impossible id or name")
     return require_type(value, str)
@@ -70,7 +81,8 @@ def volumes(reply: Any) -> list[Resource]:
 
 def volume(entry: Any) -> Resource:
     name = identifier(entry["Name"])
-    return Resource(VOLUME, name, name, _labels(entry.get("Labels")), parse_timestamp(entry.get("CreatedAt")))
+    created, directory = parse_timestamp(entry.get("CreatedAt")), entry.get("Mountpoint") or ""
+    return Resource(VOLUME, name, name, _labels(entry.get("Labels")), created, directory=directory)
 
 
 def networks(reply: Any) -> list[Resource]:
@@ -88,7 +100,10 @@ def networks(reply: Any) -> list[Resource]:
 
 def container(reply: Any) -> Container:
     state, config, host = reply["State"], reply["Config"], reply["HostConfig"]
-    mounts = [Mount(each["Type"], each["Destination"], each.get("Name", ""), each["RW"]) for each in reply["Mounts"]]
+    mounts = [
+        Mount(each["Type"], each["Destination"], each.get("Name", ""), each["RW"], each.get("Source", ""))
+        for each in reply["Mounts"]
+    ]
     mounts += [Mount("tmpfs", path, "", True) for path in host.get("Tmpfs") or {}]
     modes = [host.get(f"{namespace}Mode") or "" for namespace in ("Network", "Pid", "Ipc", "UTS")]
     networks = reply["NetworkSettings"].get("Networks") or {}
@@ -123,6 +138,10 @@ def container(reply: Any) -> Container:
         memory=host.get("Memory") or 0,
         cpus=(host.get("NanoCpus") or 0) / 1e9 or (host.get("CpuQuota") or 0) / (host.get("CpuPeriod") or 100000),
         pids=host.get("PidsLimit") or 0,
+        file_size_limit=next(
+            (each["Hard"] for each in host.get("Ulimits") or [] if each["Name"] in ("fsize", "RLIMIT_FSIZE")), None
+        ),
+        log_file=reply.get("LogPath") or (host.get("LogConfig") or {}).get("Path") or "",
     )
 
 
@@ -149,7 +168,7 @@ def image(reply: Any) -> Image:
 
 
 def images(reply: Any) -> list[Resource]:
-    """The name has all of an image's tags, and is empty if it has none."""
+    """Parse a listing of images. A name is all of the image's tags, and is empty if it has none."""
     return [
         Resource(
             IMAGE,

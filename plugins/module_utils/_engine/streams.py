@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Moves the bytes of a long call. All of it runs on the call's thread."""
+"""Streams a command's input and output, logs and archives. All of it runs on the call's thread."""
 
 from __future__ import annotations
 
@@ -8,22 +8,55 @@ import io
 import select
 import socket
 import ssl
+import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 
 from .call import Call
-from .demultiplexer import Demultiplexer
 
 Sink = Callable[[int, memoryview], None]
 
+STDOUT, STDERR = 1, 2
+_HEADER = struct.Struct(">B3sI")
 _CHUNK = 256 * 1024
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
+class Demultiplexer:
+    """Splits the engine's multiplexed stream into stdout and stderr, however it is chunked."""
+
+    def __init__(self) -> None:
+        self._header = b""
+        self._stream = 0
+        self._due = 0
+
+    @property
+    def whole(self) -> bool:
+        """Whether the data so far ends with a complete frame."""
+        return not self._header and not self._due
+
+    def feed(self, data: bytes | memoryview) -> Iterator[tuple[int, memoryview]]:
+        """Yield each payload with its stream as it arrives, without waiting for its frame to end."""
+        view = memoryview(data)
+        while view:
+            if self._due:
+                payload, view = view[: self._due], view[self._due :]
+                self._due -= len(payload)
+                yield self._stream, payload
+                continue
+            missing = _HEADER.size - len(self._header)
+            self._header, view = self._header + view[:missing], view[missing:]
+            if len(self._header) == _HEADER.size:
+                self._stream, padding, self._due = _HEADER.unpack(self._header)
+                self._header = b""
+                if self._stream not in (STDOUT, STDERR) or any(padding):
+                    raise ValueError("the output is not a stream of stdout and stderr frames")
+
+
 def _raw_response(call: Call) -> tuple[Any, socket.socket]:
-    """The http.client response and its socket: the one reach into private attributes.
+    """Return the http.client response and its socket. Nothing else uses the SDK's private attributes.
 
     Output that arrives together with the headers sits in that response's buffer, where the SDK's exec_start
     loses it, and stdin has to be written to the socket itself.
@@ -33,7 +66,7 @@ def _raw_response(call: Call) -> tuple[Any, socket.socket]:
 
 
 def pump_exec_stream(call: Call, stdin: bytes | None, sink: Sink) -> None:
-    """Feeds stdin and drains the output until the engine hangs up.
+    """Feed stdin and drain the output until the engine hangs up.
 
     One thread does both: a command that echoes would block a lone writer, and a TLS socket cannot be shared.
     """
@@ -62,7 +95,7 @@ def pump_exec_stream(call: Call, stdin: bytes | None, sink: Sink) -> None:
         except (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError):
             if not stdin:
                 raise
-            break  # How a hang-up looks when the command left some of its input unread.
+            break  # A hang-up looks like this when the command left some of its input unread.
         if not received:
             break
         deliver(buffer[:received])
@@ -71,7 +104,7 @@ def pump_exec_stream(call: Call, stdin: bytes | None, sink: Sink) -> None:
 
 
 def _send_some(call: Call, sock: socket.socket, unsent: memoryview) -> memoryview | None:
-    """Returns what is left to send, or None once the input is closed."""
+    """Send what the socket takes. Return the rest, or None once the input is closed."""
     try:
         if unsent:
             return unsent[sock.send(unsent[:_CHUNK]) :]

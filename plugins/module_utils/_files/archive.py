@@ -10,9 +10,9 @@ import tarfile
 from collections.abc import Iterator
 from typing import IO, cast
 
-from .._model.errors import SandboxError
-from .._model.units import MIB
-from .selection import Selection
+from .._errors import SandboxError
+from .._units import MIB
+from .selection import Picker
 
 _HEADER_BUDGET = MIB
 
@@ -28,10 +28,10 @@ class TruncatedArchive(BrokenArchive):
 
 
 class Archive:
-    """It is also tarfile's file object: one that only goes forward, and limits what one entry's headers take."""
+    """Iterates over a tar stream. It is also tarfile's file object, which only reads forward and limits headers."""
 
-    def __init__(self, stream: io.BufferedReader, selection: Selection | None = None) -> None:
-        self.last = ""  # The name of the entry that was reached last, even if the selection passed it over.
+    def __init__(self, stream: io.BufferedReader, selection: Picker | None = None) -> None:
+        self.last = ""  # The name of the last entry that was read, even if the selection skipped it.
         self._selection = selection
         self._stream = stream
         self._position = 0
@@ -42,15 +42,15 @@ class Archive:
         try:
             self._tar = tar = tarfile.TarFile(fileobj=cast(IO[bytes], self))
             while member := tar.next():
-                tar.members.clear()  # type: ignore[attr-defined]  # It would remember every entry.
+                tar.members.clear()  # type: ignore[attr-defined]  # Otherwise tarfile remembers every entry.
                 tar.pax_headers = {}
                 if member.size < 0:
                     raise BrokenArchive("an entry has a negative size")
                 self._allowed = self._position + (member.size if member.isreg() else 0) + _HEADER_BUDGET
                 self.last, selection = member.name or ".", self._selection
-                if not selection or selection.takes(tuple(member.name.split("/")[1:]), member):
-                    yield member
-                elif selection.is_over:
+                entries = selection.pick(tuple(member.name.split("/")[1:]), member) if selection else [member]
+                yield from entries
+                if selection and not entries and selection.is_over:
                     return
         except (tarfile.TarError, ValueError, RecursionError) as error:
             raise BrokenArchive(type(error).__name__) from error
@@ -81,7 +81,7 @@ class Archive:
         return self._position
 
     def seek(self, position: int) -> None:
-        if position < 0:  # What older Pythons do when there is no first entry.
+        if position < 0:  # Older Pythons seek backwards when there is no first entry.
             raise BrokenArchive("it is empty")
         while self._position != position:
             self.read(min(position - self._position, MIB))

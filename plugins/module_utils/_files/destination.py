@@ -6,29 +6,28 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import NamedTuple, Protocol
 
-from .._model.errors import PreconditionFailed, SandboxError
-from .._model.workspace import absolute, means_contents
+from .._errors import PreconditionFailed, SandboxError
+from .._resources.workspace import REPO, absolute, means_contents
 from .._text.display import quoted
 from .archive import Archive
-from .links import drop_escaping_links
-from .selection import Parts, is_pattern
+from .delivery import Delivery, Finding, list_tree
+from .links import drop_bad_links
+from .patterns import Parts
 from .source import Check
 from .staging import Staging, missing_directories
 from .unpack import FetchLimits, FetchResult, Unpacker
 
-# Runs the function if this process dies within the block, and keeps those descriptors open until then.
+# A context that calls the function if this process dies within it, and keeps the descriptors open until then.
 Guard = Callable[[Callable[[], object], Collection[int]], AbstractContextManager[None]]
 _MOST_WARNINGS = 25
 
 
 class Incoming(NamedTuple):
-    """One archive."""
+    """An archive that is about to be fetched."""
 
     path: str  # In the sandbox.
     is_dir: bool
@@ -43,7 +42,7 @@ class Arrival(NamedTuple):
 
 
 class Receiver(Protocol):
-    """Unless `merge` succeeds, dest stays as it was."""
+    """Unpacks one archive. Dest stays as it was unless `merge` succeeds."""
 
     def unpack(self, archive: Archive) -> None: ...
 
@@ -53,40 +52,40 @@ class Receiver(Protocol):
 class Destination(Protocol):
     def require_usable(self, check: Check) -> None: ...
 
-    def first_match(self, pattern: Parts, check: Check) -> str | None: ...
+    def conclude(self, artifacts: Sequence[Parts], check: Check, guard: Guard) -> tuple[Arrival, list[Finding]]:
+        """Add the links from one of a job's artifacts to another, and return what dest has for each artifact."""
 
     def receiving(self, incoming: Incoming, check: Check, guard: Guard) -> AbstractContextManager[Receiver]: ...
 
 
 class LocalDestination:
-    """On this machine. `src` is that of sandbox_fetch, and None for a job's artifacts."""
+    """A dest on this machine. `src` is the option of sandbox_fetch, or None for a job's artifacts."""
 
     def __init__(self, path: str, limits: FetchLimits, src: str | None) -> None:
         self._path = path
         self._limits = limits
         self._src = src
+        self._delivery = Delivery()
 
     def require_usable(self, check: Check) -> None:
         target = os.path.abspath(self._path)
         is_directory = self._src is None or means_contents(self._path) or os.path.isdir(target)
         missing_directories(target if is_directory else os.path.dirname(target))
 
-    def first_match(self, pattern: Parts, check: Check) -> str | None:
-        if os.path.lexists(path := os.path.join(self._path, *pattern)):
-            return path
-        if not any(map(is_pattern, pattern)):
-            return None
-        parts = (part if part == "**" else re.sub(r"\*+", "*", part).replace("[", "[[]") for part in pattern)
-        with suppress(OSError):
-            return next(map(str, Path(self._path).glob("/".join(parts))), None)
-        return None
+    def conclude(self, artifacts: Sequence[Parts], check: Check, guard: Guard) -> tuple[Arrival, list[Finding]]:
+        delivery, arrival = self._delivery, Arrival(FetchResult(), False, [])
+        links = {parts: target for parts, target in delivery.waiting_links.items() if not delivery.has("/".join(parts))}
+        if links:
+            with self.receiving(Incoming(REPO, True, (), is_selection=True), check, guard) as receiver:
+                arrival = receiver.merge_links(links)
+        return arrival, delivery.findings(self._path, artifacts, check)
 
     @contextmanager
-    def receiving(self, incoming: Incoming, check: Check, guard: Guard) -> Iterator[Receiver]:
+    def receiving(self, incoming: Incoming, check: Check, guard: Guard) -> Iterator[_LocalReceiver]:
         directory, place = (self._path, incoming.place) if self._src is None else self._locate(self._src, incoming)
-        staging = Staging(directory, check)
-        receiver = _LocalReceiver(staging, incoming._replace(place=place), self._limits, check)
-        with receiver.naming_the_path(), closing(staging.lock), guard(staging.close, staging.lock.descriptors):
+        staging, delivery = Staging(directory, check), self._delivery if self._src is None else None
+        receiver = _LocalReceiver(staging, incoming._replace(place=place), self._limits, delivery, check)
+        with receiver.naming_the_path(), closing(staging.lock), guard(staging.area.clean_up, staging.lock.descriptors):
             try:
                 staging.open()
                 yield receiver
@@ -94,7 +93,7 @@ class LocalDestination:
                 staging.close()
 
     def _locate(self, src: str, incoming: Incoming) -> tuple[str, Parts]:
-        """The directory that is written to, and the path that `src` gets in it."""
+        """Return the directory that is written to, and the path that `src` gets in it."""
         target = os.path.abspath(self._path)
         if means_contents(src):
             if not incoming.is_dir:
@@ -111,24 +110,54 @@ class LocalDestination:
 
 
 class _LocalReceiver:
-    def __init__(self, staging: Staging, incoming: Incoming, limits: FetchLimits, check: Check) -> None:
+    """Stages one archive. `delivery` is None for sandbox_fetch, whose links may lead to anything in dest."""
+
+    def __init__(
+        self, staging: Staging, incoming: Incoming, limits: FetchLimits, delivery: Delivery | None, check: Check
+    ) -> None:
         self._staging = staging
+        self._delivery = delivery
         self._check = check
         self._fetched = FetchResult()
         path, is_dir, place, is_selection = incoming
-        self._unpacker = Unpacker(staging.tree, path, is_dir, place, limits, self._fetched, is_selection=is_selection)
+        is_moved = delivery is not None and path != posixpath.join(REPO, *place)
+        self._unpacker = Unpacker(
+            staging.tree, path, is_dir, place, limits, self._fetched, is_selection=is_selection, is_moved=is_moved
+        )
 
     def unpack(self, archive: Archive) -> None:
-        with self.naming_the_path():  # It may run on an engine call's thread, where an OSError would be the engine's.
+        with self.naming_the_path():  # On an engine call's thread, an OSError would be blamed on the engine.
             self._unpacker.unpack(archive, self._check)
 
     def merge(self, *, has_matches: bool) -> Arrival:
-        staging, fetched = self._staging, self._fetched
-        if not (has_matches or fetched.refused_count):
+        if not (has_matches or self._fetched.refused_count):
             return Arrival(FetchResult(), False, [])
+        return self._merge(links_may_wait=True)
+
+    def merge_links(self, links: dict[Parts, str]) -> Arrival:
+        """Merge the links that have waited for their targets, and refuse those that still lead to nothing."""
+        for parts in links:  # All directories come first, so that none is made through a link.
+            self._check()
+            os.makedirs(os.path.join(self._staging.tree, *parts[:-1]), exist_ok=True)
+        for parts, target in links.items():
+            os.symlink(target, os.path.join(self._staging.tree, *parts))
+        self._fetched.files = len(links)
+        return self._merge(links_may_wait=False)
+
+    def _merge(self, *, links_may_wait: bool) -> Arrival:
+        staging, fetched, delivery = self._staging, self._fetched, self._delivery
         staging.lock.acquire()
-        drop_escaping_links(staging.tree, staging.dest, fetched, self._check)
+        counts = delivery.has if delivery else lambda _: True
+        dangling = drop_bad_links(staging.tree, staging.dest, fetched, counts, self._check)
+        listing = list_tree(staging.tree) if delivery else {}
         staging.merge(self._check)
+        if delivery:
+            delivery.add(listing)
+        if delivery and links_may_wait:
+            delivery.waiting_links.update(dangling)
+        else:
+            for parts in dangling:
+                fetched.refuse("/".join(parts), "a link to something that was not fetched")
         self._unpacker.use_up_limits()
         displaced = staging.displaced[:_MOST_WARNINGS]
         return Arrival(fetched, staging.changed, [f"A directory has replaced {quoted(path)}." for path in displaced])
@@ -140,5 +169,5 @@ class _LocalReceiver:
         except OSError as error:
             staging = self._staging
             paths = [str(path) for path in (error.filename, error.filename2) if str(path).startswith(staging.dest)]
-            culprit = next((path for path in paths if not staging.owns(path)), staging.dest)
-            raise SandboxError(f"{quoted(culprit)} cannot be written: {error.strerror}.") from error
+            failed_path = next((path for path in paths if not path.startswith(staging.area.home)), staging.dest)
+            raise SandboxError(f"{quoted(failed_path)} cannot be written: {error.strerror}.") from error

@@ -8,7 +8,7 @@ import os
 import stat
 from typing import IO
 
-from .._model.errors import BadInput
+from .._errors import BadInput
 from .._text.display import quoted
 
 
@@ -17,7 +17,7 @@ class LocalLog:
         self.path = path
 
     def open(self) -> IO[bytes]:
-        """Appends, so that several commands can share one file and `tail -f` keeps its place."""
+        """Open the file for appending, so that several commands can share it and `tail -f` keeps its place."""
         try:
             # Without O_NONBLOCK, opening a FIFO would wait for a reader.
             fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)

@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Turns files on the host into a tar stream, one chunk at a time."""
+"""Writes tar streams: of files on this machine, of new directories, or of another archive's entries."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
-from .._model.errors import BadInput, SandboxError
-from .._model.units import MIB
-from .._model.workspace import DEEPEST
+from .._errors import BadInput, SandboxError
+from .._resources.workspace import DEEPEST
 from .._text.display import quoted
+from .._units import MIB
 from .archive import Archive
 
 _LATEST_NS = 2**33 * 10**9  # The engines cannot set a time after the year 2262.
@@ -25,7 +25,7 @@ _END = bytes(2 * tarfile.BLOCKSIZE)
 
 
 class Exclude:
-    """A pattern with no slash matches a name at any depth. One that ends in a slash matches only directories."""
+    """The patterns of `exclude`. One with no slash matches at any depth, and a final slash matches directories."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         self._rules: list[tuple[re.Pattern[str], bool, bool]] = []
@@ -53,7 +53,7 @@ class Packed:
     left_out: int = 0
     first_left_out: str = ""
     last: str = ""  # The name of the last entry.
-    newest: str = ""  # That of the file most likely to differ from an earlier copy.
+    newest: str = ""  # The name of the newest file, which is the most likely to differ from an earlier copy.
     newest_size: int = 0
     newest_mtime: float = 0
 
@@ -75,12 +75,12 @@ def small_archive(entries: Sequence[Entry]) -> bytes:
 
 
 def directories(names: Sequence[str], uid: int, gid: int) -> bytes:
-    """A whole archive of just these new directories."""
+    """Return an archive of just these directories."""
     return small_archive([Entry(name, 0o755, uid, gid) for name in names])
 
 
 def repack(archive: Archive, out: IO[bytes]) -> None:
-    """Passes an archive's entries on, with what a fetch keeps of each. Sparse files are filled in."""
+    """Write the archive's entries to `out`, with only the attributes that a fetch keeps. Sparse files are filled in."""
     for member in archive:
         plain = tarfile.TarInfo(member.name)
         plain.type, plain.size = (tarfile.REGTYPE, member.size) if member.isreg() else (member.type, 0)
@@ -95,16 +95,17 @@ def repack(archive: Archive, out: IO[bytes]) -> None:
 
 
 class Packer:
-    """Links are sent as links. Devices, FIFOs and sockets are left out."""
+    """Packs files and links, but no devices, FIFOs or sockets. With `mtime`, every entry gets that time."""
 
-    def __init__(self, uid: int, gid: int, exclude: Exclude) -> None:
+    def __init__(self, uid: int, gid: int, exclude: Exclude, mtime: int | None = None) -> None:
         self.packed = Packed()
         self._owner = uid, gid
         self._exclude = exclude
+        self._mtime = mtime
         self._first_names: dict[tuple[int, int], str] = {}
 
     def chunks(self, src: str, name: str, new_directories: Sequence[str], *, contents: bool) -> Iterator[bytes]:
-        """`src` is sent as `name`, or only what it contains is sent under that name."""
+        """Yield an archive in which `src` is called `name`. With `contents`, it has no entry for `src` itself."""
         pending = bytearray()
         try:
             for piece in self._archive(src, name, new_directories, contents):
@@ -122,7 +123,7 @@ class Packer:
 
     def _archive(self, src: str, name: str, new_directories: Sequence[str], contents: bool) -> Iterator[bytes]:
         for self.packed.last in new_directories:
-            yield _new_directory(self.packed.last, *self._owner)
+            yield _header(self.packed.last, tarfile.DIRTYPE, 0o755, time.time_ns(), *self._owner)
         info = os.stat(src)
         if not contents:
             yield from self._entry(src, name, info)
@@ -143,7 +144,7 @@ class Packer:
 
     def _entry(self, path: str, name: str, info: os.stat_result) -> Iterator[bytes]:
         kind, size, link, packed = tarfile.REGTYPE, 0, "", self.packed
-        mtime_ns = min(max(info.st_mtime_ns, 0), _LATEST_NS)
+        mtime_ns = min(max(info.st_mtime_ns, 0), _LATEST_NS) if self._mtime is None else self._mtime * 10**9
         if stat.S_ISDIR(info.st_mode):
             kind = tarfile.DIRTYPE
         elif stat.S_ISLNK(info.st_mode):
@@ -182,10 +183,6 @@ def _content(path: str, size: int) -> Iterator[bytes]:
 
 def _padding(size: int) -> bytes:
     return bytes(-size % tarfile.BLOCKSIZE)
-
-
-def _new_directory(name: str, uid: int, gid: int) -> bytes:
-    return _header(name, tarfile.DIRTYPE, 0o755, time.time_ns(), uid, gid)
 
 
 def _header(

@@ -8,12 +8,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from .._model.errors import BadInput
-from .._model.workspace import means_contents
+from .._errors import BadInput
+from .._resources.workspace import means_contents
 from .._text.display import quoted
 from .pack import Exclude, Packed, Packer
 
-Check = Callable[[], None]  # It raises once the work has to end.
+Check = Callable[[], None]  # A check raises once the work has to end.
 
 
 class SourceInfo(NamedTuple):
@@ -30,10 +30,11 @@ class Placement(NamedTuple):
     new_directories: Sequence[str]
     uid: int
     gid: int
+    mtime: int | None = None  # The time that every entry gets, in place of its own.
 
 
 class Source(Protocol):
-    packed: Packed  # Once all chunks have been taken.
+    packed: Packed  # This is complete once all chunks have been taken.
 
     def describe(self, check: Check) -> SourceInfo: ...
 
@@ -41,7 +42,7 @@ class Source(Protocol):
 
 
 class LocalSource:
-    """On this machine, which `machine` names. A job's source is the contents of a directory, however it is spelt."""
+    """A src on this machine, which messages call `machine`. A job always sends the contents of a directory."""
 
     def __init__(self, path: str, exclude: Exclude, machine: str, *, of_job: bool) -> None:
         self.packed = Packed()
@@ -65,13 +66,13 @@ class LocalSource:
         return SourceInfo(os.path.basename(path), is_dir, contents, self._worktree_warnings())
 
     def chunks(self, placement: Placement, check: Check) -> Iterator[bytes]:
-        packer = Packer(placement.uid, placement.gid, self._exclude)
+        packer = Packer(placement.uid, placement.gid, self._exclude, placement.mtime)
         self.packed = packer.packed
         contents = self.describe(check).contents
         return packer.chunks(self._path, placement.name, placement.new_directories, contents=contents)
 
     def _worktree_warnings(self) -> list[str]:
-        """In a git worktree or submodule, .git is a file that names a directory elsewhere."""
+        """Warn of a git worktree or submodule, whose .git is a file that names a directory elsewhere."""
         if not os.path.isfile(os.path.join(self._path, ".git")) or self._exclude.matches(".git", ".git", False):
             return []
         return [

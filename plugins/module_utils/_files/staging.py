@@ -11,15 +11,15 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
-from .._model.errors import BadInput, SandboxError
+from .._errors import BadInput, SandboxError
 from .._text.display import quoted
 from .tree_lock import TreeLock
 
 
 def missing_directories(directory: str, option: str = "dest") -> list[str]:
-    """What has to be made for `directory` to exist, innermost first. It raises if that cannot work."""
+    """Return the directories that `directory` still needs, innermost first. Raise if they cannot be made."""
     missing = []
     while not os.path.lexists(directory):
         missing.append(directory)
@@ -31,8 +31,50 @@ def missing_directories(directory: str, option: str = "dest") -> list[str]:
     return missing
 
 
+class StagingArea(NamedTuple):
+    """The paths of one fetch's staging. All other state is on disk, so that the watchdog can clean up."""
+
+    root: str  # The directory that is merged into, without a slash at its end.
+    home: str
+
+    @property
+    def journal(self) -> str:
+        """The file that gets a line before each move. It exists until the merge is complete."""
+        return f"{self.home}/journal"
+
+    @property
+    def staged(self) -> str:
+        return f"{self.home}/new"
+
+    def clean_up(self) -> None:
+        self.undo_merge()
+        self.remove()
+
+    def undo_merge(self) -> None:
+        """Undo an incomplete merge. If that fails, the displaced files are left where they are."""
+        if not os.path.exists(self.journal):
+            return
+        with open(self.journal) as journal:
+            for number, line in enumerate(journal):  # No move is inside another, so any order will do.
+                if line.endswith("\n"):
+                    path, times = json.loads(line)
+                    if not os.path.lexists(self.staged + path):
+                        os.rename(self.root + path, self.staged + path)
+                    if os.path.lexists(f"{self.home}/{number}"):
+                        os.rename(f"{self.home}/{number}", self.root + path)
+                    _restore(os.path.dirname(self.root + path), times)
+        os.unlink(self.journal)
+
+    def remove(self) -> None:
+        if os.path.lexists(self.home):
+            for name in os.listdir(self.home):
+                (shutil.rmtree if name == "new" else os.unlink)(f"{self.home}/{name}")
+            with _times_kept(f"{self.root}/"):
+                os.rmdir(self.home)
+
+
 class Staging:
-    """All that `close` needs is on disk, so the watchdog can call it after the module has been killed.
+    """Stages one fetch's files, and merges them into dest.
 
     Other fetches may share dest. Only a merge makes anything that they can see, even the missing parts of dest, and
     `lock` is held until that merge is whole or undone. So no fetch builds on what another then takes back.
@@ -43,38 +85,33 @@ class Staging:
         self.changed = False
         self.displaced: list[str] = []  # Files and links that have given way to a directory.
         self.lock = TreeLock(self.dest, check)
-        self._root = self.lock.root.rstrip("/")
-        self._home = f"{self._root}/.sandbox-fetch-{os.urandom(6).hex()}"
-        self._journal = f"{self._home}/journal"  # One line a move, written ahead. It exists until the merge is whole.
+        root = self.lock.root.rstrip("/")
+        self.area = StagingArea(root, f"{root}/.sandbox-fetch-{os.urandom(6).hex()}")
         self._moves = 0
-        self._staged = f"{self._home}/new"  # What is to be merged into the root.
-        self.tree = self._staged + self.dest.removeprefix(self._root).rstrip("/")  # What is to be merged into dest.
-
-    def owns(self, path: str) -> bool:
-        return path.startswith(self._home)
+        self.tree = self.area.staged + self.dest.removeprefix(self.area.root).rstrip("/")
 
     def open(self) -> None:
         missing_directories(self.dest)
         with _times_kept(self.lock.root):
-            os.mkdir(self._home, 0o700)
+            os.mkdir(self.area.home, 0o700)
         os.makedirs(self.tree)
 
     def merge(self, check: Callable[[], None]) -> None:
-        """The caller has acquired `lock`, before it looked at what is in dest."""
+        """Move the staged files into dest. The caller must have acquired `lock` before it looked at dest."""
         if os.path.realpath(self.dest) != self.dest:
             raise SandboxError(f"A part of {quoted(self.dest)} became a link during the fetch.")
-        missing_directories(self.dest)  # Or a file that has taken the place of dest would be replaced.
-        with open(self._journal, "w", buffering=1) as journal:
+        missing_directories(self.dest)  # If a file has taken the place of dest, it must not be replaced.
+        with open(self.area.journal, "w", buffering=1) as journal:
             self._merge("", journal, check)
-        os.unlink(self._journal)
+        os.unlink(self.area.journal)
         self.changed = bool(self._moves)
 
     def _merge(self, directory: str, journal: TextIO, check: Callable[[], None]) -> None:
-        times = _times(f"{self._root}{directory}/")
-        for name in sorted(os.listdir(self._staged + directory)):
+        times = _times(f"{self.area.root}{directory}/")
+        for name in sorted(os.listdir(self.area.staged + directory)):
             check()
             path = f"{directory}/{name}"
-            source, target = self._staged + path, self._root + path
+            source, target = self.area.staged + path, self.area.root + path
             new = os.lstat(source)
             old = os.lstat(target) if os.path.lexists(target) else None
             if old and stat.S_ISDIR(old.st_mode) and stat.S_ISDIR(new.st_mode):
@@ -85,37 +122,19 @@ class Staging:
             elif not (old and _same(source, new, target, old)):
                 journal.write(json.dumps([path, times]) + "\n")
                 if old:  # A link is replaced like a file, never written through.
-                    os.rename(target, f"{self._home}/{self._moves}")
+                    os.rename(target, f"{self.area.home}/{self._moves}")
                     self.displaced += [target] if stat.S_ISDIR(new.st_mode) else []
                 self._moves += 1
                 os.rename(source, target)
 
     def close(self) -> None:
-        """Undoes a merge that is not whole. If that fails, the displaced files are left where they are."""
-        if os.path.exists(self._journal):
-            self._undo()
+        self.area.undo_merge()
         self.lock.release()
-        if os.path.lexists(self._home):
-            for name in os.listdir(self._home):
-                (shutil.rmtree if name == "new" else os.unlink)(f"{self._home}/{name}")
-            with _times_kept(self.lock.root):
-                os.rmdir(self._home)
-
-    def _undo(self) -> None:
-        with open(self._journal) as journal:
-            for number, line in enumerate(journal):  # No move is inside another, so the order is free.
-                if line.endswith("\n"):
-                    path, times = json.loads(line)
-                    if not os.path.lexists(self._staged + path):
-                        os.rename(self._root + path, self._staged + path)
-                    if os.path.lexists(f"{self._home}/{number}"):
-                        os.rename(f"{self._home}/{number}", self._root + path)
-                    _restore(os.path.dirname(self._root + path), times)
-        os.unlink(self._journal)
+        self.area.remove()
 
 
 def _same(source: str, new: os.stat_result, target: str, old: os.stat_result) -> bool:
-    """What a fetch cannot carry is no difference: a fraction of a second, or write access for others."""
+    """Whether two files are the same, but for what a fetch drops: fractions of a second, and others' write access."""
     if new.st_mode & ~0o022 != old.st_mode & ~0o022:
         return False
     if stat.S_ISLNK(new.st_mode):
@@ -126,7 +145,7 @@ def _same(source: str, new: os.stat_result, target: str, old: os.stat_result) ->
 
 @contextmanager
 def _times_kept(directory: str) -> Iterator[None]:
-    """Only for a single step: times that were read any earlier would hide what others have done since."""
+    """Restore the directory's times after the block. Keep that to one step, or it hides what others have done."""
     times = _times(directory)
     yield
     _restore(directory, times)
@@ -138,5 +157,5 @@ def _times(path: str) -> tuple[int, int]:
 
 
 def _restore(path: str, times: tuple[int, int]) -> None:
-    with suppress(PermissionError):  # Only its owner may.
+    with suppress(PermissionError):  # Only the owner may set a path's times.
         os.utime(path, ns=(times[0], times[1]))

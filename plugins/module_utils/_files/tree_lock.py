@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from .._model.errors import SandboxError, TimedOut
+from .._errors import SandboxError, TimedOut
 from .._text.display import quoted
 
 _RETRY_PAUSE = 0.02
@@ -20,12 +20,12 @@ _RETRY_PAUSE = 0.02
 class TreeLock:
     """Exclusive on `root` and shared on its ancestors, so it also excludes a fetch above or below `root`.
 
-    All take their locks from the top down, which rules out a deadlock. A process that is forked with `descriptors`
-    shares the lock, even if that is taken after the fork, and keeps it when this process dies.
+    All fetches lock from the top down, which rules out a deadlock. A process that is given `descriptors` shares the
+    lock, even if that is taken later, and keeps it when this process dies.
     """
 
     def __init__(self, path: str, check: Callable[[], None]) -> None:
-        """`root` is the nearest directory to `path` that exists, and is not part of a merge that may yet be undone."""
+        """Find `root`: the nearest existing directory to `path` that is not part of an unfinished merge."""
         self.root = "/"
         self._check = check
         self._opened: dict[str, int] = {}

@@ -13,22 +13,23 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .._model.errors import SandboxError
-from .._model.units import format_size
-from .._model.workspace import DEEPEST, is_under
+from .._errors import SandboxError
+from .._resources.workspace import DEEPEST, is_under
 from .._text.display import one_line, quoted
+from .._units import format_size
 from .archive import Archive
+from .link_targets import target_after_move
 
 MOST_REFUSALS_LISTED = 1000
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_LONGEST_PATH = 3072  # Leaves room in PATH_MAX for dest.
+_LONGEST_PATH = 3072  # This leaves room in PATH_MAX for dest.
 _IN_THE_WAY = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR)
 
 
 @dataclass
 class FetchLimits:
-    """They hold for all the fetches that are given the same object."""
+    """The limits max_size and max_files, with what the fetches that share this object have used of them."""
 
     size: int
     files: int
@@ -72,7 +73,7 @@ class _Refusal(Exception):
 
 
 class Unpacker:
-    """The archive is that of `source`. That lands on the path `place`, and an empty `place` takes its contents."""
+    """Unpacks the archive of `source` to the path `place` below `root`. An empty `place` gets its contents."""
 
     def __init__(
         self,
@@ -84,11 +85,13 @@ class Unpacker:
         fetched: FetchResult,
         *,
         is_selection: bool = False,
+        is_moved: bool = False,
     ) -> None:
         self._root = root
         self._source = source
         self._top = posixpath.basename(source)
         self._is_dir = is_dir
+        self._is_moved = is_moved  # Whether it is an artifact that was reached through a link.
         self._place = list(place)
         self._limits = limits
         self._fetched = fetched
@@ -109,7 +112,7 @@ class Unpacker:
         self._limits.used_files, self._limits.used_size = self._entries, self._announced
 
     def _count(self, size: int) -> None:
-        """By what a header announces, so that a huge file fails before any of it is read."""
+        """Count an entry by the size in its header, so that a huge file fails before any of it is read."""
         self._entries += 1
         self._announced += size
         limits = self._limits
@@ -170,9 +173,8 @@ class Unpacker:
         if member.issym():
             if not member.linkname or "\0" in member.linkname or len(member.linkname) > _LONGEST_PATH:
                 raise _Refusal("a link with an impossible target")
-            os.symlink(
-                self._link_target(member), name, dir_fd=parent
-            )  # Judged later, when all that it leads through is there.
+            # drop_bad_links judges the link later, when all that it leads through has arrived.
+            os.symlink(self._link_target(member), name, dir_fd=parent)
         elif member.islnk():
             self._hard_link(member.linkname, parent, name)
         else:
@@ -183,7 +185,9 @@ class Unpacker:
             self._fetched.bytes += member.size
 
     def _link_target(self, member: tarfile.TarInfo) -> str:
-        """An absolute link to another part of what is fetched becomes a relative one."""
+        """Return the link's target. An absolute link to another part of what is fetched becomes a relative one."""
+        if self._is_moved:
+            return target_after_move(member, self._source, self._source)
         if not (self._source.startswith("/") and is_under(member.linkname, self._source)):
             return member.linkname
         link = posixpath.join(posixpath.dirname(self._source), member.name)
@@ -201,7 +205,7 @@ class Unpacker:
             raise _Refusal("a hard link to something that did not arrive") from None
 
     def _enter(self, parts: list[str]) -> int:
-        """Archives go directory by directory, so the last one stays open."""
+        """Return a descriptor of the directory. Archives go directory by directory, so the last one stays open."""
         if self._open is None or self._open[0] != parts:
             self._leave()
             fd = self._descend(parts, make=True)
@@ -212,7 +216,7 @@ class Unpacker:
         if self._open:
             _, fd, before = self._open
             self._open = None
-            os.utime(fd, ns=(before.st_atime_ns, before.st_mtime_ns))  # Filling it has moved its time.
+            os.utime(fd, ns=(before.st_atime_ns, before.st_mtime_ns))  # New entries have changed the directory's time.
             os.close(fd)
 
     def _descend(self, parts: list[str], *, make: bool) -> int:
@@ -235,7 +239,7 @@ class Unpacker:
 
 
 def _set_mode_and_time(fd: int, member: tarfile.TarInfo, least: int) -> None:
-    """The owner can always read it, and nobody else can write it."""
+    """Apply the entry's time and mode, plus the bits in `least`, and minus write access for group and others."""
     os.fchmod(fd, member.mode & 0o755 | least)
     with suppress(OverflowError, ValueError):
         os.utime(fd, (member.mtime, member.mtime))

@@ -1,17 +1,18 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A source and a destination that are on the controller. It knows their paths itself, and takes none from here."""
+"""Stand-ins for a source and a destination on the controller. The controller never takes their paths from the host."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any, cast
 
 from .._files.archive import Archive
+from .._files.delivery import Finding
 from .._files.destination import Arrival, Guard, Incoming, Receiver
 from .._files.pack import Packed, repack
-from .._files.selection import Parts
+from .._files.patterns import Parts
 from .._files.source import Check, Placement, SourceInfo
 from .._files.unpack import FetchResult, RefusedEntry
 from .server import LinkServer, PendingCall
@@ -27,7 +28,7 @@ class ControllerSource:
         return SourceInfo(*self._link.call("describe_source", check))
 
     def chunks(self, placement: Placement, check: Check) -> Iterator[bytes]:
-        """The next chunk is on its way while the engine reads this one."""
+        """Yield the archive, and request each next chunk while the engine reads the current one."""
         pending = self._link.begin("pack", **placement._asdict())
         while (reply := self._link.finish(pending, check)).data:
             pending = self._link.begin("more")
@@ -42,13 +43,19 @@ class ControllerDestination:
     def require_usable(self, check: Check) -> None:
         self._link.call("check_dest", check)
 
-    def first_match(self, pattern: Parts, check: Check) -> str | None:
-        return cast("str | None", self._link.call("first_match", check, pattern=pattern))
+    def conclude(self, artifacts: Sequence[Parts], check: Check, guard: Guard) -> tuple[Arrival, list[Finding]]:
+        arrival, findings = self._link.call("conclude", check, artifacts=artifacts)
+        return _arrival(*arrival), [Finding(*each) for each in findings]
 
     @contextmanager
     def receiving(self, incoming: Incoming, check: Check, guard: Guard) -> Iterator[Receiver]:
-        """The controller has a guard of its own. It drops what was not merged at the next call, or the task's end."""
+        """Yield a receiver. `guard` is unused, as the controller itself removes what was staged and not merged."""
         yield _ControllerReceiver(self._link, self._link.begin("receive", **incoming._asdict()), check)
+
+
+def _arrival(fetched: dict[str, Any], changed: bool, warnings: list[str]) -> Arrival:
+    refused = [RefusedEntry(**each) for each in fetched.pop("refused")]
+    return Arrival(FetchResult(**fetched, refused=refused), changed, warnings)
 
 
 class _ControllerReceiver:
@@ -65,9 +72,7 @@ class _ControllerReceiver:
 
     def merge(self, *, has_matches: bool) -> Arrival:
         self._link.finish(self._pending, self._check)
-        fetched, changed, warnings = self._link.call("merge", self._check, has_matches=has_matches)
-        refused: list[Any] = fetched.pop("refused")
-        return Arrival(FetchResult(**fetched, refused=[RefusedEntry(**each) for each in refused]), changed, warnings)
+        return _arrival(*self._link.call("merge", self._check, has_matches=has_matches))
 
     def write(self, data: bytes) -> None:
         self._unsent.append(data)

@@ -10,14 +10,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any
 
-from .._model.errors import SandboxError, TimedOut
-from .._model.live import LiveFeed
-from .spool import Spool
+from .._engine.engine import Engine
+from .._errors import SandboxError, TimedOut
+from .controller_log import ControllerLog
+from .live_feed import LiveFeed
 from .wire import CHUNK, ERRORS, TOKEN_LENGTH, Message, Tokens, read_message
 
-_PAUSE = 0.1  # Output is gathered for so long, so that a line does not cost a request.
+_PAUSE = 0.1  # Output is gathered for this long, so that each line does not cost a request.
 _LONGEST_POLL = 1.0
 _GREETING_TIME = 5.0
 
@@ -33,12 +35,14 @@ class LinkServer:
     """`patience` is how long the controller may stay away while a call waits for it."""
 
     def __init__(self, tokens: Tokens, live: LiveFeed | None, patience: float) -> None:
-        self.spool: Spool | None = None
+        self.log: ControllerLog | None = None
         self._tokens = tokens
         self._live = live
         self._patience = patience
         self._waiting: deque[PendingCall] = deque()
-        self._current: PendingCall | None = None  # The one that the controller is working on.
+        self._current: PendingCall | None = None  # The controller is working on this call.
+        self._log_waiter: threading.Event | None = None
+        self._log_error: str | None = None
         self._requests = 0
         self._last_response = Message({})
         self._last_contact = time.monotonic()
@@ -61,8 +65,28 @@ class LinkServer:
         return pending
 
     def finish(self, pending: PendingCall, check: Callable[[], None]) -> Message:
+        self._wait(pending.answered, check)
+        if "error" in pending.reply.fields:
+            kind, words = pending.reply.fields["error"]
+            raise ERRORS[kind](words)
+        return pending.reply
+
+    def open_log(self, path: str, staging_dir: str, engine: Engine) -> None:
+        """Set `log`, and have the controller check that it can write there."""
+        self.log = ControllerLog(path, staging_dir, engine, self._confirm_log)
+        self.call("check_log", partial(engine.check, "write-log", ""))
+
+    def _confirm_log(self, check: Callable[[], None]) -> None:
+        """Wait until the controller has written all of the log so far, and raise if it cannot."""
+        self._log_waiter = waiter = threading.Event()
+        self._wake.set()
+        self._wait(waiter, check)
+        if self._log_error:
+            raise SandboxError(self._log_error)
+
+    def _wait(self, answered: threading.Event, check: Callable[[], None]) -> None:
         began = time.monotonic()
-        while not pending.answered.wait(_PAUSE / 2):
+        while not answered.wait(_PAUSE / 2):
             if not self._current and time.monotonic() - max(began, self._last_contact) > self._patience:
                 self._broken = self._broken or f"nothing came from it for {self._patience:g} s (api_timeout)"
             if self._broken:
@@ -71,13 +95,9 @@ class LinkServer:
                 check()
             except TimedOut as error:
                 raise SandboxError(f"The task {error.message}, waiting for the controller.") from error
-        if "error" in pending.reply.fields:
-            kind, words = pending.reply.fields["error"]
-            raise ERRORS[kind](words)
-        return pending.reply
 
     def close(self) -> None:
-        """Lets an answer that is on its way get out."""
+        """Stop answering, after giving the answer that is on its way time to be sent."""
         self._is_closed = True
         self._wake.set()
         self._answering.acquire(timeout=_LONGEST_POLL)
@@ -99,7 +119,7 @@ class LinkServer:
         while True:
             request = read_message(requests)
             with self._answering:
-                if request.fields.get("number") != self._requests:  # Or its answer was lost on the way.
+                if request.fields.get("number") != self._requests:  # A repeated number means that the answer was lost.
                     self._take(request)
                     self._last_response = self._response(wants_live=request.fields["live"])
                 self._last_response.write(responses)
@@ -109,7 +129,13 @@ class LinkServer:
         self._last_contact = time.monotonic()
         if request.fields.get("broken") or request.fields["number"] != self._requests:
             self._broken = self._broken or request.fields.get("broken") or "a message was lost"
-        elif self._current and request.fields.keys() & {"reply", "error"}:
+            return
+        # The controller sends a request only after it has written the piece of the log in the last response.
+        self._log_error = request.fields.get("log_error")
+        if (waiter := self._log_waiter) and (self._log_error or not (self.log and self.log.backlog)):
+            self._log_waiter = None
+            waiter.set()
+        if self._current and request.fields.keys() & {"reply", "error"}:
             self._current.reply = request
             self._current.answered.set()
             self._current = None
@@ -117,16 +143,16 @@ class LinkServer:
     def _response(self, *, wants_live: bool) -> Message:
         until = time.monotonic() + _LONGEST_POLL
         while not (self._is_closed or self._broken):
-            if not (self._waiting or (self.spool and self.spool.backlog >= CHUNK)):
+            if not (self._waiting or self._log_waiter or (self.log and self.log.backlog >= CHUNK)):
                 self._wake.wait(_PAUSE)
             self._wake.clear()
-            has_call = bool(self._waiting)  # Read first, so that no call overtakes the log that came before it.
+            has_call = bool(self._waiting)  # This is read first, so that no call overtakes earlier log output.
             fields = {"lines": self._live.take() if self._live and wants_live else []}
-            if self.spool and (log := self.spool.take(CHUNK)):
-                return Message(fields, log)
+            if self.log and (piece := self.log.take(CHUNK)):
+                return Message(fields, piece)
             if has_call:
                 self._current = self._waiting.popleft()
                 return Message({**fields, **self._current.call.fields}, self._current.call.data)
-            if fields["lines"] or time.monotonic() > until:
+            if fields["lines"] or self._log_waiter or time.monotonic() > until:
                 return Message(fields)
         return Message({"end": True})

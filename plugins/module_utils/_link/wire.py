@@ -5,7 +5,8 @@
 The module listens on an abstract unix socket, which has no file and no port. The action plugin starts the script
 CONNECTOR on the host, over Ansible's connection and without become, and it hands its stdin and stdout to the module.
 The controller then sends requests, and the module answers each with live output, a piece of the log, or a call of its
-own. The next request brings that call's reply. So one connector can serve a whole task, or only one request.
+own. The next request brings that call's reply, and the error of a log that could not be written. So one connector can
+serve a whole task, or only one request.
 """
 
 from __future__ import annotations
@@ -14,9 +15,10 @@ import json
 import struct
 from typing import IO, Any, NamedTuple
 
-from .._model.errors import BadInput, PreconditionFailed, SandboxError
-from .._model.units import MIB
+from .._errors import BadInput, PreconditionFailed, SandboxError
+from .._units import MIB
 
+LINK_OPTION = "_link"  # The action plugin adds this key to the options, and takes it out of the result.
 TOKEN_LENGTH = 32
 CHUNK = 4 * MIB
 ERRORS = {kind.__name__: kind for kind in (BadInput, PreconditionFailed, SandboxError)}
@@ -24,7 +26,7 @@ ERRORS = {kind.__name__: kind for kind in (BadInput, PreconditionFailed, Sandbox
 _LENGTHS = struct.Struct(">II")
 _LARGEST_PART = 64 * MIB
 
-# It reads the three tokens from stdin, as any user can read a command line, and the socket's name once it is bound.
+# The tokens come through stdin, because any user can read a command line. A bound socket's name is no secret either.
 CONNECTOR = f"""
 import array, os, socket, time
 tokens = b""
@@ -44,8 +46,8 @@ for _ in range(50):
 
 
 class Tokens(NamedTuple):
-    name: str  # Of the socket.
-    controller: str  # By these two, each side knows the other.
+    name: str  # This is the socket's name.
+    controller: str  # Each side proves who it is with its own token.
     module: str
 
 
@@ -63,7 +65,7 @@ class Message(NamedTuple):
 
 
 def read_message(stream: IO[bytes]) -> Message:
-    """It raises EOFError, or ValueError for what is no message."""
+    """Read one message. Raise EOFError if the stream ends, and ValueError if the message is malformed."""
     lengths = _LENGTHS.unpack(_read(stream, _LENGTHS.size))
     if max(lengths) > _LARGEST_PART:
         raise ValueError("a message is too large")

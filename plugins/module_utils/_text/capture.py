@@ -1,13 +1,18 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Keeps the start and the end of a stream of any length."""
+"""Keeps the start and the end of a stream of any length, and quotes its last lines for a message."""
 
 from __future__ import annotations
 
 import codecs
+import re
+from collections.abc import Sequence
 
-from .excerpt import WINDOW
+from .display import shortened
+from .secrets import Secrets, mask_long_values
+from .terminal import rendered
 
+WINDOW = 64 * 1024  # How many characters at the end of the output are searched for its last lines.
 _JSON_ESCAPE = 6  # The characters that a control character or an invalid byte takes in a result, as in \u0000.
 _ESCAPED = bytes(set(range(32)) - set(b"\b\t\n\f\r") | {127})
 _LEAST_OF_BINARY = 4096
@@ -34,7 +39,7 @@ class OutputCapture:
         del self._tail[: -max(self._limit - self._limit // 2, _LONGEST_CHARACTER * (WINDOW + 1))]
 
     def end(self) -> str:
-        """What a message can quote from, whatever the limit."""
+        """Return the end of the stream for `last_lines`, however small the limit is."""
         is_whole = self.total == len(self._head) + len(self._tail)
         data = self._head + self._tail if is_whole else self._tail
         return data[-_LONGEST_CHARACTER * (WINDOW + 1) :].decode(errors="replace")[-WINDOW - 1 :]
@@ -44,7 +49,7 @@ class OutputCapture:
         if self.total <= limit:
             return kept.decode(errors="replace")
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        head = decoder.decode(kept[: limit // 2])  # Holds back a character that the cut has split.
+        head = decoder.decode(kept[: limit // 2])  # The decoder holds back a character that the cut has split.
         tail = kept[-(limit - limit // 2) :]
         split = 0
         while split < min(3, len(tail)) and tail[split] & 0xC0 == 0x80:
@@ -53,14 +58,42 @@ class OutputCapture:
         return f"{head}\n[... {cut} bytes cut ...]\n{tail[split:].decode(errors='replace')}"
 
     def _allowed(self) -> int:
-        """Less of binary output is kept, so that it takes about as much memory as text on its way to the playbook."""
+        """Return how many bytes to keep. Binary output gets fewer, because JSON escapes multiply its size."""
         reduced = max(self._limit // _JSON_ESCAPE, _LEAST_OF_BINARY)
         if reduced < min(self.total, self._limit) and _is_binary(self._head + self._tail):
             return reduced
         return self._limit
 
 
+def cut_further(text: str, total: int, limit: int) -> str:
+    """Return what a smaller limit would have kept of a stream of `total` bytes, of which `text` was kept."""
+    capture = OutputCapture(limit)
+    capture.add(text.encode())
+    if not capture.truncated:
+        return text
+    capture.total = total
+    return capture.text()
+
+
 def _is_binary(data: bytearray) -> bool:
     """Whether over a quarter is control characters or invalid bytes. Text in colour stays well below that."""
     escaped = len(data) - len(data.translate(None, _ESCAPED)) + data.decode(errors="replace").count("\ufffd")
     return escaped > len(data) / 4
+
+
+def last_lines(output: str, count: int, sensitive: Sequence[str], secrets: Secrets | None = None) -> list[str]:
+    """Return the last lines, masked, as a terminal would show them.
+
+    `output` must be all of the output, or more than WINDOW characters of its end.
+    """
+    text = mask_long_values(output[-WINDOW:], sensitive)
+    if len(output) > WINDOW:  # The window may begin inside a sensitive value, which then escapes the mask.
+        longest = max((len(line) for value in sensitive for line in value.splitlines()), default=0)
+        text = text[min(longest, len(re.split("[\r\n]", text, maxsplit=1)[0])) :]
+    lines: list[str] = []
+    for line in reversed(text.split("\n")):
+        if len(lines) < count and (shown := rendered(line)):
+            lines.insert(0, shown)
+    # A colour code inside a value hides it from the first masking, so the rendered text is masked again.
+    text = mask_long_values("\n".join(lines), sensitive)
+    return [shortened(line) for line in (secrets.mask(text) if secrets else text).splitlines()]

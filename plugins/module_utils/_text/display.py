@@ -9,14 +9,14 @@ _HEAD = 100
 
 
 def printable(text: str) -> str:
-    """Spells out whatever a terminal would act on, and bytes that were not UTF-8."""
+    """Escape control characters, and bytes that were not UTF-8."""
     return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def one_line(text: str) -> str:
-    """A long one is cut in the middle: an engine gives the cause last, and a path ends in the file's name."""
+    """Return one printable line. A long one loses its middle, since a cause or a file's name comes last."""
     line = " ".join(text.split())
-    if len(line) > 2 * LINE_LIMIT:  # Spelling out is slow.
+    if len(line) > 2 * LINE_LIMIT:  # Escaping is slow, so most of the cut comes first.
         line = line[:LINE_LIMIT] + line[-LINE_LIMIT:]
     return shortened(printable(line))
 

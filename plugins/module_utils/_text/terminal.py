@@ -27,7 +27,7 @@ _BLANK: _Cell = (" ", ())
 
 
 def rendered(line: str, *, colour: bool = False) -> str:
-    """Carriage returns, backspaces, tabs and erasures take effect. No other control sequence is left but `colour`."""
+    """Apply carriage returns, backspaces, tabs and erasures. Drop other control codes, except colours if asked."""
     if line.isprintable():
         return line.rstrip()
     screen = _ScreenLine()
@@ -65,7 +65,7 @@ class _ScreenLine:
                     self._style = ()
                 elif _COLOUR.fullmatch(code):
                     self._style = (*self._style, code)[-_MOST_CODES:]
-        elif action == "K" and number and column > _FURTHEST_MOVE:  # Or each erasure would cost that many blanks.
+        elif action == "K" and number and column > _FURTHEST_MOVE:  # Padding a long line at each erasure is slow.
             self._cells, self._column = [], 0
         elif action == "K" and number == 1:
             self._cells[: column + 1] = [_BLANK] * min(column + 1, len(self._cells))

@@ -5,8 +5,9 @@ argument_specs:
     description:
       - Sends a directory to each build host and runs M(buildhost.sandbox.sandbox_run) on it. The artifacts and the log
         are fetched to one directory per host on the controller, even if the job fails.
-      - If you set a variable that has no default here, the role passes it to the C(sandbox_run) option of the same
-        name.
+      - Any other C(sandbox_build_OPTION) that is not null is passed to that option of C(sandbox_run), except
+        C(files_on) and C(log_path). Set one that is not listed here as a variable, since Ansible takes only the listed
+        ones as role parameters.
     options:
       sandbox_build_src:
         description:

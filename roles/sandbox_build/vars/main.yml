@@ -23,9 +23,29 @@ __sandbox_build_mistake: >-
   {%- elif __sandbox_build_src == __sandbox_build_dest or (__sandbox_build_src ~ '/').startswith(__sandbox_build_folder ~ '/') -%}
   sandbox_build_dest needs a directory of its own: the results would replace or join the source.
   {%- elif sandbox_build_name is float %}sandbox_build_name is the number {{ sandbox_build_name }}. Quote it: YAML reads 3.10 as 3.1.
-  {%- elif sandbox_build_name in ['', 'artifacts', 'job.log'] %}sandbox_build_name cannot be empty, artifacts or job.log.
+  {%- elif sandbox_build_name in ['', 'artifacts', 'job.log', '.earlier-results'] -%}
+  sandbox_build_name cannot be empty, artifacts, job.log or .earlier-results.
   {%- endif %}
 
 __sandbox_build_no_engine: >-
   {{ 'connect' in sandbox_build_result.failures | default([]) | map(attribute='op')
      or sandbox_build_result.msg | default('') is match('Failed to import the required Python library') }}
+
+# Each of these variables is passed on to sandbox_run, unless it is null. The role sets the other options itself.
+__sandbox_build_passed: >-
+  {{ query('buildhost.sandbox.option_names', 'sandbox_run')
+     | difference(['name', 'src', 'exclude', 'dest', 'log_path', 'files_on'])
+     | map('regex_replace', '^', 'sandbox_build_') | intersect(query('ansible.builtin.varnames', '^sandbox_build_')) | sort }}
+__sandbox_build_options: >-
+  {{ dict(__sandbox_build_passed | map('regex_replace', '^sandbox_build_', '')
+          | zip(query('ansible.builtin.vars', *__sandbox_build_passed)) | rejectattr('1', 'none')) }}
+
+__sandbox_build_only_checks: "{{ __sandbox_build_probe.rc | default(1) == 0 and not __sandbox_build_probe.stdout }}"
+__sandbox_build_writes: "{{ __sandbox_build_probe.stdout | default('') == 'reached' and not __sandbox_build_mistake | default('', true) }}"
+__sandbox_build_script: sh {{ (role_path ~ '/files/earlier_results.sh') | quote }} {{ __sandbox_build_folder | quote }} 2>&1
+
+# The result has no name if the options were refused or the second session could not be opened.
+__sandbox_build_ending: >-
+  {{ 'restore' if not sandbox_build_result.name | default('', true) or sandbox_build_result.cancelled
+     or sandbox_build_result.msg | default('') is search('cannot be read( on the controller)?: |got shorter|directories deep')
+     else 'remove' }}

@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """Puts an engine's data directory on a new XFS image file: data_image.py ENGINE DIRECTORY IMAGE SIZE check|make.
 
-It prints JSON, with what is or was left to do. It formats only a file that it has just made, and covers no data.
+It prints JSON that says whether a change is or was needed. It formats only a file that it has just made, and never
+mounts over data.
 """
 
 import json
@@ -14,7 +15,7 @@ import sys
 from pathlib import Path
 
 LEAST = 512 * 2**20
-LABEL_FIELD = slice(108, 120)  # Of an XFS superblock.
+LABEL_FIELD = slice(108, 120)  # Where an XFS superblock holds its label.
 HEADER = "# Written by the role buildhost.sandbox.sandbox_host.\n"
 UNIT = """[Unit]
 Description=The container engine's data, with project quotas
@@ -58,7 +59,7 @@ def is_mounted(image: Path, directory: Path) -> bool:
 
 
 def require_default_place(engine: str, directory: Path) -> None:
-    """Or the new file system would stay unused."""
+    """Exit if the engine keeps its data elsewhere, as the new file system would stay unused."""
     file, key = {
         "docker": (Path("/etc/docker/daemon.json"), r'"data-root"\s*:'),
         "podman": (Path("/etc/containers/storage.conf"), r"^\s*graphroot\s*="),
@@ -69,7 +70,7 @@ def require_default_place(engine: str, directory: Path) -> None:
 
 
 def require_unused(directory: Path) -> None:
-    """Podman's package brings an empty directory along."""
+    """Exit if the directory is in use. Empty subdirectories do not count, as Podman's package installs one."""
     has_files = any(each.is_symlink() or not each.is_dir() for each in directory.rglob("*"))
     if directory.is_symlink() or os.path.ismount(directory) or has_files:
         sys.exit(
@@ -80,7 +81,7 @@ def require_unused(directory: Path) -> None:
 
 
 def require_no_other_mount(directory: Path, unit: Path) -> None:
-    """Its disk may only be away for now."""
+    """Exit if a unit or fstab mounts something else there, even if that disk is absent at the moment."""
     if os.path.lexists(unit) and not unit.read_text().startswith(HEADER):
         sys.exit(f"{unit} already mounts {directory}. The role does not replace it.")
     if subprocess.run(["findmnt", "--fstab", "--mountpoint", directory], capture_output=True, check=False).stdout:
@@ -108,7 +109,7 @@ def require_room(image: Path, size: int) -> None:
 
 
 def make_image(image: Path, size: int, label: str) -> None:
-    """It has no name until it is whole. Its blocks are reserved, since XFS does not survive a full disk beneath it."""
+    """Make the image, and name it only when complete. Reserve its blocks: XFS does not survive a full disk below."""
     parent = os.open(image.parent, os.O_DIRECTORY)
     file = os.open(image.parent, os.O_TMPFILE | os.O_RDWR, 0o600)
     os.posix_fallocate(file, 0, size)

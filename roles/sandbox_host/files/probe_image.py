@@ -55,7 +55,7 @@ def archive(program: bytes) -> bytes:
 
 
 def tags(client: docker.APIClient, repository: str) -> dict[str, int]:
-    """Each tag in the repository, with the time its image was made."""
+    """Return each tag in the repository, with the time its image was made."""
     return {
         tag: image["Created"]
         for image in client.images(repository)
@@ -71,7 +71,7 @@ def make(client: docker.APIClient, image: str, repository: str) -> None:
 
 
 def remove_derived(client: docker.APIClient, image: str) -> None:
-    """The sandbox ran an image that the module had derived from this one."""
+    """Remove the images that sandbox_create has derived from this one."""
     base = client.inspect_image(image)["Id"].removeprefix("sha256:")
     for derived in client.images(DERIVED):
         if (derived.get("Labels") or {}).get("buildhost.sandbox.derived.from") == base:
@@ -79,7 +79,7 @@ def remove_derived(client: docker.APIClient, image: str) -> None:
 
 
 def remove(client: docker.APIClient, image: str, repository: str) -> None:
-    """Also takes what an interrupted run has left, but not the image of a run that goes on."""
+    """Remove the image, and those that interrupted runs have left. A recent one may be in use, and stays."""
     for tag, created in tags(client, repository).items():
         if tag == image or created < time.time() - ABANDONED_AFTER:
             try:
@@ -93,7 +93,7 @@ def remove(client: docker.APIClient, image: str, repository: str) -> None:
 
 
 def main(docker_host: str, image: str, action: str) -> None:
-    # The SDK's own timeout is per read.
+    # The SDK's own timeout is per read, so an alarm bounds the whole run.
     signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"The engine did not {action} {image} within {DEADLINE} s."))
     signal.alarm(DEADLINE)
     if docker_host.startswith(("/", "~")):

@@ -35,7 +35,7 @@ def run(*argv: str) -> str:
 
 
 class Packages:
-    """The newest of PACKAGES and of all that they need, as if none were installed."""
+    """The newest versions of PACKAGES and of all their dependencies, resolved as if nothing were installed."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -65,7 +65,7 @@ class Packages:
         for package in (self.directory / "cache/archives").glob("*.deb"):
             run("sh", "-c", unpack, "sh", str(package), str(root))
         for link, target in (("usr/sbin/squid", "squid-gnutls"), ("usr/bin/socat", "socat1"), ("usr/bin/sh", "dash")):
-            with suppress(FileExistsError):  # Otherwise its package would have made it while being installed.
+            with suppress(FileExistsError):  # A package's install script would make this link, but none is run.
                 (root / link).symlink_to(target)
         with tarfile.open(archive, "w") as tar:
             for top in root.iterdir():

@@ -24,7 +24,7 @@ argument_specs:
         default: ""
       sandbox_host_data_size:
         description:
-          - Put the engine's data on a new XFS image file of this size, such as V(100G), so that C(disk) works.
+          - Put the engine's data on a new XFS image file of this size, such as V(100G), so that C(disk) gets quotas.
           - The size must be at least 512M. The engine must run as root, and must have no data yet.
         type: raw
         default: ""
@@ -50,7 +50,7 @@ argument_specs:
         default: true
       sandbox_host_probe_image:
         description:
-          - The image for the probe. It must have C(sh), C(date), C(sleep), C(id), C(grep) and C(dd). Testing C(disk)
+          - The image for the probe. It must have C(sh), C(date), C(sleep), C(id), C(grep) and C(dd). Finding quotas
             also needs C(stat), and testing C(allow) needs C(wget) or C(curl).
           - If empty, the role builds an image from the host's static busybox, and removes that image afterwards.
         type: str

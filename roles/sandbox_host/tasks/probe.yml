@@ -43,17 +43,18 @@
           {{ __sandbox_host_job.msg | default('The last step ended before its deadline.') }}
       when: >-
         __sandbox_host_job.steps | default([]) | length != __sandbox_host_steps | length
+        or __sandbox_host_job.steps[:-1] | map(attribute='rc', default=none) | unique | list != [0]
         or not (__sandbox_host_job.steps[-1].timed_out and __sandbox_host_job.steps[-1].stopped)
         or __sandbox_host_job.failure_count > 0
         or __sandbox_host_job.remaining | length > 0
         or not __sandbox_host_job.verified
 
-    - name: Try to pass a disk limit
+    - name: Find out whether the kernel shows a disk quota
       buildhost.sandbox.sandbox_run:
         image: "{{ __sandbox_host_image }}"
         pull: never
         disk: 8MiB
-        steps: "{{ __sandbox_host_quota_steps }}"
+        steps: ["true"]
         timeout: 10m
         label_prefix: "{{ sandbox_host_label_prefix }}"
         docker_host: "{{ __sandbox_host_address }}"
@@ -80,7 +81,7 @@
           docker_host: "{{ __sandbox_host_address }}"
           limits: true
           signals: true
-          disk: "{{ __sandbox_host_quota.rc | default(none) == 0 }}"
+          disk: "{{ __sandbox_host_quota.disk_enforcement | default(none) == 'quota' }}"
           allow: >-
             {{ __sandbox_host_allow.rc | default(none) == 0
                and __sandbox_host_allow.egress | rejectattr('allowed') | map(attribute='host') | list == ['unlisted.invalid'] }}
@@ -91,8 +92,9 @@
           - The engine is at {{ __sandbox_host_address }}.
           - The hardening, the limits on memory, processes and processors, signals and deadlines work.
           - >-
-            {{ "disk works. Against hostile code it also needs Docker's userns-remap." if sandbox_host_report.disk
-               else 'The option disk cannot be used here. ' ~ __sandbox_host_quota.msg }}
+            {{ 'disk is measured while a task runs, and each volume has a quota too.' if sandbox_host_report.disk
+               else 'disk is measured while a task runs. The engine has no quotas. '
+               ~ __sandbox_host_quota.msg | default('') }}
           - >-
             {{ 'allow refuses an unlisted host. Reaching a listed one was not tried.' if sandbox_host_report.allow
                else 'The option allow cannot be used here. '

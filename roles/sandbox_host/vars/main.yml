@@ -58,13 +58,6 @@ __sandbox_host_steps:
       kill $! && exit
       echo "A command cannot signal its own child. With Podman and AppArmor, use the runtime runc in place of crun."
       exit 1
-  - name: memory limit
-    shell: |
-      dd if=/dev/zero of=/dev/null bs=1048576 count=1 || exit
-      if dd if=/dev/zero of=/dev/null bs=134217728 count=1; then
-        echo "The memory limit does not hold: a command used 128MiB of the 32MiB allowed."
-        exit 1
-      fi
   - name: pids limit
     # A shell ends when it cannot fork, hence the subshell. Only built-in commands work after that.
     shell: |
@@ -73,18 +66,18 @@ __sandbox_host_steps:
       while read -r pid; do kill -9 "$pid"; n=$((n + 1)); done < /tmp/pids
       [ "$n" -gt 0 ] || { echo "No process could be started."; exit 1; }
       [ "$n" -lt 32 ] || { echo "The pids limit does not hold: $n processes ran, of the 32 allowed."; exit 1; }
+  - name: memory limit
+    # The kill for memory fails this step, so its exit code tells whether the limit held.
+    shell: |
+      dd if=/dev/zero of=/dev/null bs=1048576 count=1 || exit
+      if dd if=/dev/zero of=/dev/null bs=134217728 count=1; then
+        echo "The memory limit does not hold: a command used 128MiB of the 32MiB allowed."
+        exit 1
+      fi
   - name: stop at a deadline
     shell: trap '' TERM INT HUP; sleep 300 & sleep 300
     timeout: 1s
-
-__sandbox_host_quota_steps:
-  - name: disk limit
-    shell: |
-      dd if=/dev/zero of=small bs=1048576 count=1 || exit
-      if dd if=/dev/zero of=large bs=1048576 count=32; then
-        echo "The disk limit does not hold: a command wrote 32MiB of the 8MiB allowed."
-        exit 1
-      fi
+    when: always
 
 # A name that is not on the list is never looked up, so this reaches nothing outside the host.
 __sandbox_host_allow_steps:

@@ -11,24 +11,22 @@ import zipfile
 from pathlib import Path
 
 PLUGINS = Path(__file__).resolve().parents[3] / "plugins"
-sys.path.insert(0, str(PLUGINS))
+sys.path[:0] = [str(PLUGINS), str(Path(__file__).parent)]
 
-from module_utils import _reaper as reaper  # noqa: E402
-from module_utils._model.errors import BadInput  # noqa: E402
-from module_utils._model.units import parse_duration  # noqa: E402
-from module_utils._ops.teardown.sweep import longest_teardown  # noqa: E402
-
-MAIN = b"import sys\n\nfrom module_utils._reaper import main\n\nsys.exit(main())\n"
+import reaper  # noqa: E402
+from module_utils._errors import BadInput  # noqa: E402
+from module_utils._teardown.sweep import longest_teardown  # noqa: E402
+from module_utils._units import parse_duration  # noqa: E402
 
 
 def unit_word(text: str) -> str:
-    """One word of an ExecStart line, in which systemd expands nothing."""
+    """Quote text as one word of an ExecStart line, so that systemd expands nothing in it."""
     return '"' + text.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"})) + '"'
 
 
 def sources() -> dict[str, bytes]:
-    """What importing the entry point has loaded, so that there is no list of files to keep up."""
-    found = {"__main__.py": MAIN, "module_utils/__init__.py": b""}
+    """Return the files that importing the reaper has loaded, so that no list of them has to be maintained."""
+    found = {"__main__.py": Path(reaper.__file__).read_bytes(), "module_utils/__init__.py": b""}
     for name, module in sys.modules.items():
         if name.startswith("module_utils."):
             path = Path(str(module.__file__))
@@ -37,7 +35,7 @@ def sources() -> dict[str, bytes]:
 
 
 def write_program(python: str) -> str:
-    """The same sources give the same bytes: the order is fixed, and there are no times and no compression."""
+    """Write the zipped program and return its path. The same sources always give the same bytes."""
     with tempfile.NamedTemporaryFile(prefix="sandbox-reaper.", delete=False) as file:
         file.write(f"#!{python} -I\n".encode())
         with zipfile.ZipFile(file, "w") as archive:
@@ -59,10 +57,8 @@ def bundle(request: dict[str, object]) -> dict[str, object]:
     return {
         "arguments": " ".join(map(unit_word, arguments)),
         "interval": math.ceil(parse_duration("interval", given["interval"])),
-        # A backstop that comes after the program's own deadlines, which give the better message.
-        "backstop": math.ceil(
-            2 * longest_teardown(settings.timeout, settings.api_timeout) + 60
-        ),  # Sandboxes, then caches.
+        # systemd's limit comes after the deadlines of both teardowns (sandboxes, caches), which give a better message.
+        "backstop": math.ceil(2 * longest_teardown(settings.timeout, settings.api_timeout) + 60),
         "program": write_program(given["python"]),
     }
 

@@ -1,0 +1,123 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The temporary container that copies between a workspace and a cache's volume. No file passes through the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .._container import lease
+from .._container.accounts import account
+from .._container.config import hardened_config, shared_labels, volume_mount
+from .._container.container_spec import ContainerSpec, Limits
+from .._container.temporary import TemporaryContainer
+from .._engine.engine import Engine
+from .._errors import (
+    Cancelled,
+    EngineError,
+    NoReply,
+    OutOfDisk,
+    Refused,
+    SandboxError,
+    VerificationFailed,
+    WatchdogFired,
+    is_missing,
+)
+from .._report.outcome import Outcome
+from .._resources.objects import VOLUME, Container, Resource
+from .._resources.workspace import WORKSPACE, reachable_mount
+from .._teardown.ledger import Ledger
+from .._text.display import one_line
+from .scripts import ABSENT, MOUNT, NOT_COPIED, NOTHING_THERE
+
+
+class CopyReport(NamedTuple):
+    copied: bool  # False if there was nothing to copy.
+    absent: list[str] | None  # The paths that were not found. None if the container's log could not be read.
+
+
+class Copier:
+    """Runs a copy script as the sandbox's user, under its limits, with its image's programs and without its env."""
+
+    def __init__(self, engine: Engine, ledger: Ledger, main: Container) -> None:
+        self.may_be_half_done = False
+        self._engine = engine
+        self._keys = ledger.keys
+        self._main = main
+        self._temporary = TemporaryContainer(engine, ledger, shared_labels(ledger.keys, main), "cache")
+
+    def attempt(self, volume: str, warning: str, work: Callable[[], object]) -> Outcome[None]:
+        """Run `work`, then remove the container. An error becomes a `warning`, but a leftover is a failure."""
+        outcome = Outcome(None)
+        with outcome.catching(), self._temporary:
+            try:
+                work()
+            except (Cancelled, OutOfDisk, WatchdogFired):
+                raise
+            except SandboxError as error:
+                outcome.warnings.append(f"{warning}: {error}")
+        if not self._engine.traits.honours_no_copy:
+            self._remove_unlabelled(volume, outcome)
+        return outcome
+
+    def create(self, script: str, arguments: Sequence[str], volume: str, labels: dict[str, str] | None) -> Resource:
+        """Create the container. `labels` are the volume's, and without them the volume is mounted read-only."""
+        main, own = self._main, self._temporary.labels
+        user = account(self._engine, main.resource, main.labels[self._keys.user]).for_exec
+        # A volume with a quota shows that quota as its size, and the root shows the engine's disk.
+        disk = "/" if self._keys.disk_limit(main.labels) else WORKSPACE
+        command = ("/bin/sh", "-c", script, "sh", disk, *arguments)
+        env = dict.fromkeys(lease.held_back(main.env), "")
+        spec = ContainerSpec(
+            "cache", main.image_id, user, env, Limits(main.memory, main.cpus, main.pids), None, command
+        )
+        if self._keys.stored_settings(main.labels).get("runtime"):
+            spec = spec._replace(runtime=main.runtime)
+        mounts = [
+            volume_mount(reachable_mount(main, WORKSPACE).name, WORKSPACE, own, copy_image=False),
+            volume_mount(volume, MOUNT, labels or own, copy_image=False, read_only=labels is None),
+        ]
+        return self._temporary.create(hardened_config(spec, own, mounts))
+
+    def run(self, container: Resource, paths: Sequence[str]) -> CopyReport:
+        """Run the script. Raise unless its exit code says that it copied everything or found nothing."""
+        self.may_be_half_done = True
+        code = self._exit_code(container)
+        self.may_be_half_done = code not in (0, NOTHING_THERE, NOT_COPIED)
+        try:
+            lines = self._engine.logs(container).splitlines()
+        except EngineError:
+            lines = None
+        if code not in (0, NOTHING_THERE):
+            words = "\n".join(line for line in lines or [] if not line.startswith(ABSENT))
+            raise SandboxError(one_line(words) or f"the copy ended with code {code}")
+        absent = None if lines is None else [path for n, path in enumerate(paths, 1) if f"{ABSENT} {n}" in lines]
+        return CopyReport(code == 0, absent)
+
+    def _exit_code(self, container: Resource) -> int:
+        """Start the container and return its exit code. The copy outlives a failed call, so poll until it ends."""
+        engine, broken = self._engine, None
+        try:
+            engine.start(container)
+            engine.wait(container)
+        except EngineError as error:
+            broken = error
+        while (now := engine.inspect(container)).alive:
+            engine.pause(0.2)
+        if now.resource.never_started:
+            self.may_be_half_done = isinstance(broken, NoReply)  # The engine may yet act on an unanswered start.
+            words = f"the engine said that it had run, but its state is {now.state}"
+            raise broken or VerificationFailed("wait-container", container.name, 200, words)
+        return now.exit_code
+
+    def _remove_unlabelled(self, name: str, outcome: Outcome[None]) -> None:
+        """Remove the empty, unlabelled volume that Podman makes if a prune took ours just before it was mounted."""
+        engine, volume = self._engine.cleanup_phase(), Resource(VOLUME, name, name, {})
+        try:
+            now = engine.inspect_volume(volume, "inspect-volume")
+            if now.name == name and not now.labels:
+                engine.remove(volume, anonymous_volumes=False)
+        except EngineError as error:
+            if not (is_missing(error) or (isinstance(error, Refused) and error.code == 409)):  # Another reader has it.
+                outcome.record(error)

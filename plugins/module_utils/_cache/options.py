@@ -1,0 +1,78 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The option `cache` of sandbox_run."""
+
+from __future__ import annotations
+
+from .._ansible import scalars
+from .._ansible.common_options import Params, Spec
+from .._errors import BadInput
+from .._resources.workspace import HOME, REPO, WORKSPACE, absolute, is_under
+from .._text.display import quoted
+from .._units import parse_size
+from .generations import CacheSpec
+
+MOST_ENTRIES = 20  # Of cache, and of an entry's paths and fallback_keys.
+LONGEST_KEY = 512
+
+_ENTRY: Spec = {
+    "key": {"type": "raw", "no_log": False},
+    "paths": {"type": "list", "elements": "str"},
+    "fallback_keys": {"type": "list", "elements": "raw", "default": [], "no_log": False},
+    "save": {"type": "bool", "default": False},
+    "max_size": {"type": "raw", "default": "10GiB"},
+}
+CACHE: Spec = {"cache": {"type": "list", "elements": "dict", "default": [], "options": _ENTRY}}
+
+
+def read_caches(params: Params) -> list[CacheSpec]:
+    caches: list[CacheSpec] = []
+    for number, given in enumerate(_limited("cache", params["cache"] or []), 1):
+        try:
+            cache = _cache(given)
+            if cache.save and any(each.save and each.key == cache.key for each in caches):
+                raise BadInput(f"An earlier entry saves the key {quoted(cache.key)} too. Give one entry all the paths.")
+        except BadInput as error:
+            raise BadInput(f"Entry {number} of cache: {error}") from error
+        caches.append(cache)
+    return caches
+
+
+def _cache(given: Params) -> CacheSpec:
+    key = _key("key", given["key"])
+    paths = {_path(each) for each in _limited("paths", given["paths"] or [])}
+    if not paths:
+        raise BadInput("paths is empty.")
+    outermost = [path for path in sorted(paths) if not any(is_under(path, other) for other in paths - {path})]
+    return CacheSpec(
+        key=key,
+        paths=[path.removeprefix(f"{WORKSPACE}/") for path in outermost],
+        fallback_keys=[
+            _key("A fallback key", each) for each in _limited("fallback_keys", given["fallback_keys"] or [])
+        ],
+        save=bool(given["save"]),
+        max_size=parse_size("max_size", given["max_size"]),
+    )
+
+
+def _limited(option: str, items: list[Params]) -> list[Params]:
+    if len(items) > MOST_ENTRIES:
+        raise BadInput(f"{option} has more than {MOST_ENTRIES} entries.")
+    return items
+
+
+def _key(what: str, given: object) -> str:
+    key = scalars.require_nonempty(what, given)
+    if not key.strip() or len(scalars.utf8(what, key)) > LONGEST_KEY:
+        raise BadInput(f"{what} must have between 1 and {LONGEST_KEY} bytes, and not only spaces.")
+    return key
+
+
+def _path(given: object) -> str:
+    path = absolute(scalars.require_nonempty("A path", given))
+    if not any(is_under(path, top) and path != top for top in (REPO, HOME)):
+        raise BadInput(f"The path {quoted(given)} is not a directory below {REPO} or ~.")
+    if "*" in path or "/$" in path:
+        raise BadInput(f"The path {quoted(given)} has a pattern or a variable. Name the directory, as in ~/.npm.")
+    scalars.utf8("A path", path)
+    return path

@@ -1,0 +1,91 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Looks users and groups up in a container's /etc/passwd and /etc/group, and adds entries to their text."""
+
+from __future__ import annotations
+
+import io
+import tarfile
+from typing import NamedTuple
+
+from .._engine.engine import Engine
+from .._errors import PreconditionFailed
+from .._resources.objects import Resource
+from .._resources.workspace import HOME
+from .._text.display import quoted
+from .._units import MIB
+from .lease import refuse_keeper
+
+PASSWD, GROUP = "/etc/passwd", "/etc/group"
+_NAME = "sandbox"
+
+
+def find_entry(text: str, wanted: str) -> list[str] | None:
+    """Return the fields of the entry with that name or number."""
+    for fields in (line.strip().split(":") for line in text.splitlines()):
+        if len(fields) >= 4 and fields[2].isdecimal() and fields[2 if wanted.isdecimal() else 0] == wanted:
+            return fields
+    return None
+
+
+def with_user(passwd: str, uid: int, gid: int) -> str:
+    return _with_entry(passwd, uid, f"{gid}::{HOME}:/bin/sh")
+
+
+def with_group(group: str, gid: int) -> str:
+    return _with_entry(group, gid, "")
+
+
+def _with_entry(text: str, number: int, rest: str) -> str:
+    if find_entry(text, str(number)):
+        return text
+    name = _NAME if number else "root"
+    name = f"{name}{number}" if find_entry(text, name) else name
+    return "".join(f"{line}\n" for line in [*text.splitlines(), f"{name}:x:{number}:{rest}"])
+
+
+class Account(NamedTuple):
+    uid: int
+    gid: int
+    for_exec: str  # The user to give an exec. A name stays a name, so that it keeps its supplementary groups.
+
+
+def account(engine: Engine, container: Resource, user: str) -> Account:
+    """Resolve a user. A bare uid with no account gets the same number as gid, where the engine would give it 0."""
+    name, _, group = user.partition(":")
+    numeric = name.isdecimal()
+    entry = None
+    if not (numeric and group):
+        entry = find_entry(read_text(engine, container, PASSWD), name)
+        if not entry and not numeric and name != "root":
+            raise PreconditionFailed(f"Unknown user {quoted(name)}: the sandbox's /etc/passwd has no such account.")
+    uid = int(entry[2]) if entry else int(name) if numeric else 0
+    refuse_keeper(user, uid)
+    gid = int(entry[3]) if entry and entry[3].isdecimal() else uid
+    if group.isdecimal():
+        gid = int(group)
+    elif group:
+        found = find_entry(read_text(engine, container, GROUP), group)
+        if not found and group != "root":
+            raise PreconditionFailed(f"Unknown group {quoted(group)}: the sandbox's /etc/group has no such group.")
+        gid = int(found[2]) if found else 0
+    return Account(uid, gid, user if entry and not group else f"{uid}:{gid}")
+
+
+def user_name(engine: Engine, container: Resource, user: str) -> str:
+    """Return the user's name, or the uid if that has no name."""
+    name = user.partition(":")[0]
+    return (find_entry(read_text(engine, container, PASSWD), name) or [name])[0] if name.isdecimal() else name
+
+
+def read_text(engine: Engine, container: Resource, path: str) -> str:
+    """Return the text of a file in the container, or "" if there is no such file."""
+    info = engine.stat(container, path)
+    return engine.get_archive(container, info.link_target or path, _only_file) if info else ""
+
+
+def _only_file(archive: io.BufferedReader) -> str:
+    with tarfile.open(fileobj=archive, mode="r|") as tar:
+        member = tar.next()
+        content = tar.extractfile(member) if member and member.isfile() else None
+        return content.read(4 * MIB).decode(errors="surrogateescape") if content else ""

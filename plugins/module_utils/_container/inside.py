@@ -1,0 +1,80 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Asks the kernel about a running sandbox's limits, processes and ports, by scripts that it cannot tamper with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._engine.engine import Engine
+from .._errors import VerificationFailed
+from .._resources.objects import Resource
+from .._text.capture import OutputCapture
+from .._units import MIB
+from .kernel_report import REPORT_SCRIPT, KernelReport
+from .lease import KEEPER_PATH, KEEPER_USER
+
+# Given groups of ports as arguments, the script first waits up to a second for one of each group to listen.
+SURVEY_SCRIPT = f"""
+PATH={KEEPER_PATH}; tries=0
+while :; do
+  ports=' '
+  for file in /proc/net/tcp /proc/net/tcp6; do [ -r $file ] && while read -r x at x state x; do
+    [ "$state" = 0A ] && ports="$ports$((0x${{at#*:}})) "
+  done <$file; done
+  waiting=
+  for group; do
+    up=; for port in $group; do case $ports in *" $port "*) up=1;; esac; done; [ "$up" ] || waiting=1
+  done
+  [ "$waiting" ] && [ $((tries += 1)) -le 50 ] || break
+  sleep 0.02 2>/dev/null || {{ sleep 1; tries=50; }}
+done
+echo "ports$ports"
+read -r flags 2>/dev/null </sys/class/net/lo/flags && [ $((flags & 1)) = 0 ] && echo "loopback down"
+for file in /proc/[0-9]*/status; do while read -r name value x; do
+  case $name in State:) state=$value;; Uid:) echo "process $value $state"; break;; esac
+done 2>/dev/null <$file; done 2>/dev/null
+echo end
+"""
+
+
+class Survey(NamedTuple):
+    ports: set[int]  # The TCP ports that listen.
+    uids: set[int]  # The users of the live processes.
+    loopback_down: bool
+
+    def listens(self, groups: Iterable[Iterable[int]]) -> bool:
+        return all(self.ports.intersection(group) for group in groups)
+
+
+def ask_kernel(engine: Engine, container: Resource) -> KernelReport:
+    output = run_as_keeper(engine, container, REPORT_SCRIPT)
+    if not (report := KernelReport(output)).is_complete:
+        raise _unreadable(container, "limits and network", output)
+    return report
+
+
+def survey(engine: Engine, main: Resource, awaited_ports: Iterable[Iterable[int]] = ()) -> Survey:
+    """Return the ports and processes of a sandbox, including those of the sidecars that share its namespaces."""
+    output = run_as_keeper(engine, main, SURVEY_SCRIPT, *(" ".join(map(str, group)) for group in awaited_ports))
+    lines = [line.split() for line in output.splitlines()]
+    if lines[-1:] != [["end"]]:
+        raise _unreadable(main, "processes and ports", output)
+    return Survey(
+        {int(port) for line in lines if line[:1] == ["ports"] for port in line[1:]},
+        {int(line[1]) for line in lines if len(line) == 3 and line[0] == "process" and line[2] != "Z"},
+        ["loopback", "down"] in lines,
+    )
+
+
+def run_as_keeper(engine: Engine, container: Resource, script: str, *arguments: str) -> str:
+    engine, output = engine.within(engine.api_timeout), OutputCapture(4 * MIB)
+    exec_id = engine.create_exec(container, ["/bin/sh", "-c", script, "sh", *arguments], {}, KEEPER_USER, "/", False)
+    engine.run_exec(container, exec_id, None, lambda _, data: output.add(data))
+    return output.text()
+
+
+def _unreadable(container: Resource, what: str, output: str) -> VerificationFailed:
+    words = f"the sandbox's {what} could not be read from inside it: {output or 'no output'}"
+    return VerificationFailed("start-exec", container.name, 200, words)

@@ -1,0 +1,63 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A job as plain data: what is asked for, and what its phases have learnt so far."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, cast
+
+from .._artifacts.collect import Artifact
+from .._cache.generations import CacheSpec, Restored
+from .._disk.watch import DiskWatch
+from .._files.destination import Destination
+from .._files.source import Source, SourceInfo
+from .._files.unpack import FetchResult
+from .._resources.objects import Resource
+from .._resources.sandboxes import SandboxContainers
+from .._sandbox.instance import Instance
+from .._sandbox.sandbox_spec import SandboxSpec
+from .steps import Step, StepsResult
+
+CLOSING_SECONDS = 600  # What the fetch and the saves get after the job's own timeout, and the teardown too.
+
+
+def default_ttl(timeout: float, api_timeout: float) -> float:
+    """As documented: the job's own time, the fetch, the teardown, and a margin for the stops and looks between."""
+    return timeout + 2 * CLOSING_SECONDS + 10 * api_timeout
+
+
+class Job(NamedTuple):
+    sandbox: SandboxSpec
+    src: Source | None
+    steps: list[Step]
+    artifacts: list[Artifact]
+    dest: Destination | None  # None without artifacts.
+    keep_on_failure: bool
+    caches: list[CacheSpec]
+
+
+class JobState(NamedTuple):
+    """Each phase gets this from the phase before it, and returns it with what it has learnt."""
+
+    job: Job
+    instance: Instance  # The ledger's entry for the sandbox.
+    source: SourceInfo | None = None
+    containers: SandboxContainers | None = None
+    disk_watch: DiskWatch | None = None
+    restored: Sequence[Restored] = ()  # One for each cache whose restore was tried.
+    steps: StepsResult | None = None
+    is_out_of_time: bool = False
+    fetched: FetchResult | None = None
+    saved_keys: Collection[str] = ()
+    kept: Sequence[Resource] = ()
+
+    @property
+    def sandbox(self) -> SandboxContainers:
+        """For the phases after create_sandbox."""
+        return cast(SandboxContainers, self.containers)
+
+    @property
+    def disk(self) -> DiskWatch:
+        """For the phases after watch_disk."""
+        return cast(DiskWatch, self.disk_watch)

@@ -1,0 +1,55 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Reads sandbox_run's options, every step included, before anything is created."""
+
+from __future__ import annotations
+
+import os
+
+from .._ansible.common_options import EXTRA_OPTIONS, Spec, Task, timeout_option
+from .._ansible.link import DEFAULT_STAGING_DIR, Link
+from .._artifacts.options import ARTIFACTS, read_artifacts, read_destination
+from .._cache.options import CACHE, read_caches
+from .._files.options import EXCLUDE, FETCH_LIMITS, FILES_ON, read_exclude, read_fetch_limits
+from .._sandbox.options import SANDBOX, read_sandbox
+from .._source.options import read_source
+from .._step.options import read_log_path
+from .._units import parse_duration
+from .job import Job, default_ttl
+from .step_options import STEPS, read_steps
+
+JOB: Spec = {
+    "name": {"type": "raw"},
+    **SANDBOX,
+    **STEPS,
+    **CACHE,
+    **EXCLUDE,
+    **FETCH_LIMITS,
+    **FILES_ON,
+    **timeout_option("1h"),
+    **EXTRA_OPTIONS,
+    "staging_dir": {"type": "path", "default": DEFAULT_STAGING_DIR},
+    "ttl": {"type": "raw"},
+    "src": {"type": "path"},
+    **ARTIFACTS,
+    "keep": {"type": "str", "default": "never", "choices": ["never", "on_failure"]},
+}
+
+
+def read_job(task: Task, link: Link) -> Job:
+    params, timeout = task.params, task.timeout
+    name = f"job-{os.urandom(6).hex()}" if params["name"] is None else params["name"]
+    ttl = (
+        default_ttl(timeout, task.engine.api_timeout) if params["ttl"] is None else parse_duration("ttl", params["ttl"])
+    )
+    artifacts = read_artifacts(params)
+    read_exclude(params), read_fetch_limits(params)  # A mistake is refused even where they are not used.
+    return Job(
+        sandbox=read_sandbox(params, task.keys, name, ttl),
+        src=None if params["src"] is None else read_source(params, link, of_job=True),
+        steps=read_steps(params, timeout, link.log or read_log_path(params["log_path"]), link.live),
+        artifacts=artifacts,
+        dest=read_destination(params, link) if artifacts else None,
+        keep_on_failure=params["keep"] == "on_failure",
+        caches=read_caches(params),
+    )

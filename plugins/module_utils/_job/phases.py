@@ -1,0 +1,175 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The phases of a job. run_job.py says in which order they run, and when.
+
+Each gets the job's state, and returns it with what the phase has learnt. It adds what went wrong to the job's outcome,
+or raises. The real work is done in the folder of each feature.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+
+from .._artifacts.collect import fetch_artifacts
+from .._cache.restore import restore_cache, time_after_restore
+from .._cache.save import save_cache
+from .._disk.watch import DiskWatch
+from .._engine.engine import Engine, in_parallel
+from .._errors import EngineError, PreconditionFailed, SandboxRemoved, SidecarFailed, TimedOut, VerificationFailed
+from .._inventory.listing import list_resources, noticing_removal
+from .._report.outcome import Outcome
+from .._resources.workspace import REPO
+from .._sandbox.create_new import check_new_sandbox, create_new_sandbox
+from .._sandbox.restart import require_running
+from .._services.failures import dead_sidecars
+from .._services.readiness import await_sidecars
+from .._services.service_spec import describe_sidecar
+from .._source.copy import copy_into, describe_source
+from .._teardown.ledger import Ledger
+from .._teardown.stop import stop_containers
+from .._text.display import quoted
+from .._transfer.route import Route
+from .job import JobState
+from .steps import StepsRun
+
+
+def check_paths(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    source = describe_source(engine, state.job.src) if state.job.src else None
+    outcome.warnings += source.warnings if source else []
+    if state.job.dest:
+        state.job.dest.require_usable(partial(engine.check, "get-archive", ""))
+    return state._replace(source=source)
+
+
+def check_sandbox(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    """Stand in for the whole job in check mode. This look at the engine is then the closing check."""
+    check_new_sandbox(engine, state.instance, state.job.sandbox)
+    outcome.changed = True
+    outcome.confirm()
+    return state
+
+
+def create_sandbox(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    return state._replace(containers=create_new_sandbox(engine, ledger, state.instance, state.job.sandbox, outcome))
+
+
+def watch_disk(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    with noticing_removal(engine, state.sandbox.main):
+        watch = DiskWatch(engine, ledger, state.sandbox)
+    watch.start()
+    return state._replace(disk_watch=watch)
+
+
+def restore_caches(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    restored, engine = [], engine.guarded_by(state.disk.check)
+    with outcome.catching():
+        for cache in state.job.caches:
+            if not outcome.has_errors:
+                restored.append(outcome.include(restore_cache(engine, ledger, state.sandbox.main, cache)))
+    return state._replace(restored=restored)
+
+
+def copy_source(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    if state.job.src and state.source:
+        route = Route(engine.guarded_by(state.disk.check), ledger, state.sandbox.main)
+        # To make, a source that is older than a cached build would look as if it had been built already.
+        mtime = time_after_restore(engine, route.main) if any(each.key for each in state.restored) else None
+        outcome.include(copy_into(route, state.job.src, state.source, REPO, mtime))
+    return state
+
+
+def enforce_disk_limit(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    state.disk.begin_commands(engine, may_be_over_limit=False)
+    state.disk.check()
+    return state
+
+
+def wait_for_sidecars(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    sandbox = state.sandbox
+    if not sandbox.sidecars:
+        return state
+    with outcome.catching(), noticing_removal(engine, sandbox.main):
+        main, *sidecars = in_parallel(engine.inspect, [sandbox.main.resource, *sandbox.sidecars])
+        # If the sandbox has stopped, its services have too. Report the sandbox, not a service.
+        require_running(ledger.keys, main)
+        await_sidecars(engine.guarded_by(state.disk.check), ledger.keys, main, sidecars)
+    awaited = ", ".join(describe_sidecar(each.labels[ledger.keys.role]) for each in sandbox.sidecars)
+    if outcome.met(TimedOut):
+        outcome.problems.append(f"No step was run. The job was waiting for these to be ready: {awaited}.")
+    elif outcome.met(VerificationFailed):
+        outcome.record(SidecarFailed(f"No step was run, as these could not be verified: {awaited}."))
+    return state
+
+
+def run_job_steps(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    with ledger.running(state.sandbox.to_stop()):
+        steps = outcome.include(
+            StepsRun(engine, ledger, state.job.sandbox, state.job.steps, state.sandbox, state.disk).run()
+        )
+    return state._replace(steps=steps, containers=steps.sandbox)
+
+
+def note_timeout(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    return state._replace(is_out_of_time=engine.deadline.passed())
+
+
+def end_disk_watch(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    state.disk.end()
+    state.disk.check()
+    return state
+
+
+def report_dead_sidecars(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    """Explain a job that has failed before its first step, unless the cause is plain already."""
+    if not (outcome.is_cut_short or outcome.engine_silent or outcome.met(PreconditionFailed)):
+        with suppress(EngineError):
+            for dead in dead_sidecars(engine.next_phase(), ledger.keys, state.sandbox.sidecars, [], ()).values():
+                outcome.record(SidecarFailed(dead.report))
+    return state
+
+
+def stop_sandbox(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    """Stop the sandbox if files are to be read from it, so that no background process can change them meanwhile."""
+    reads_files = state.job.artifacts or any(each.save for each in state.job.caches)
+    if reads_files and not (outcome.remaining or (state.steps and state.steps.stopped)):
+        outcome.include(stop_containers(engine, state.sandbox.to_stop()))
+    return state
+
+
+def fetch_job_artifacts(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    if not state.job.dest:
+        return state
+    route = Route(engine, ledger, state.sandbox.main._replace(alive=bool(outcome.remaining)))
+    fetched = fetch_artifacts(route, state.job.artifacts, state.job.dest, job_failed=outcome.has_errors)
+    return state._replace(fetched=outcome.include(fetched))
+
+
+def save_caches(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    to_save = [(cache, restored) for cache, restored in zip(state.job.caches, state.restored) if cache.save]
+    killed = [each.name for each in (state.steps.steps if state.steps else []) if each.outcome.value.was_killed]
+    if to_save and killed:
+        outcome.warnings.append(f"No cache was saved, as the step {quoted(killed[0])} was killed, maybe in mid-write.")
+        return state
+    saved_keys = []
+    with outcome.catching():
+        for cache, restored in to_save:
+            saved = save_cache(engine, ledger, state.sandbox.main, cache, restored)
+            if outcome.include(saved):
+                saved_keys.append(cache.key)
+            if saved.has_errors:
+                break
+    return state._replace(saved_keys=saved_keys)
+
+
+def keep_sandbox(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    """Keep the sandbox if it is seen to be there and stopped. Otherwise the ledger removes it after all."""
+    stopped = stop_containers(engine, state.sandbox.to_stop())
+    if stopped.failed:
+        outcome.include(stopped)
+        return state
+    listed = list_resources(engine.cleanup_phase(), state.instance.scope.identity_labels).require_complete()
+    if not any(each.id == state.sandbox.main.id and each.state != "removing" for each in listed):
+        raise SandboxRemoved
+    ledger.keep(state.instance, stopped)
+    return state._replace(kept=listed)

@@ -1,0 +1,81 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The work of sandbox_run: the order of a job's phases, and when each of them runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._engine.engine import Engine
+from .._errors import EngineDiskLow, SidecarFailed
+from .._report.outcome import Outcome
+from .._sandbox.instance import Instance
+from .._teardown.ledger import Ledger
+from . import phases
+from .job import CLOSING_SECONDS, Job, JobState
+from .verdict import JobResult, verdict
+
+
+class Phase(NamedTuple):
+    run: Callable[[Engine, Ledger, JobState, Outcome[None]], JobState]
+    when: Callable[[JobState, Outcome[None]], bool]
+
+
+def _green(state: JobState, outcome: Outcome[None]) -> bool:
+    return not outcome.has_errors
+
+
+def _red(state: JobState, outcome: Outcome[None]) -> bool:
+    return outcome.has_errors and not outcome.cancelled
+
+
+def _red_before_any_step(state: JobState, outcome: Outcome[None]) -> bool:
+    return _red(state, outcome) and state.containers is not None and not state.steps
+
+
+def _steps_have_run(state: JobState, outcome: Outcome[None]) -> bool:
+    return state.steps is not None and not (outcome.is_cut_short or outcome.engine_silent)
+
+
+def _sandbox_is_worth_keeping(state: JobState, outcome: Outcome[None]) -> bool:
+    is_usable = state.containers is not None and not (outcome.is_cut_short or outcome.met(SidecarFailed))
+    return state.job.keep_on_failure and outcome.has_errors and is_usable and not outcome.met(EngineDiskLow)
+
+
+# These share the job's timeout. The sidecars start while the caches and the source go in.
+WORK = (
+    Phase(phases.check_paths, when=_green),
+    Phase(phases.create_sandbox, when=_green),
+    Phase(phases.watch_disk, when=_green),
+    Phase(phases.restore_caches, when=_green),
+    Phase(phases.copy_source, when=_green),
+    Phase(phases.enforce_disk_limit, when=_green),
+    Phase(phases.wait_for_sidecars, when=_green),
+    Phase(phases.run_job_steps, when=_green),
+    Phase(phases.note_timeout, when=_red),
+    Phase(phases.end_disk_watch, when=lambda state, _: state.disk_watch is not None),
+    Phase(phases.report_dead_sidecars, when=_red_before_any_step),
+)
+# These share CLOSING_SECONDS, after the job's timeout. The ledger then removes the sandbox, unless it is kept.
+CLOSING = (
+    Phase(phases.stop_sandbox, when=_steps_have_run),
+    Phase(phases.fetch_job_artifacts, when=_steps_have_run),
+    Phase(phases.save_caches, when=_green),
+    Phase(phases.keep_sandbox, when=_sandbox_is_worth_keeping),
+)
+CHECK_MODE = (Phase(phases.check_paths, when=_green), Phase(phases.check_sandbox, when=_green))
+
+
+def run_job(engine: Engine, ledger: Ledger, job: Job, check_mode: bool) -> Outcome[JobResult]:
+    state, outcome = JobState(job, Instance(ledger.keys, job.sandbox.name)), Outcome(None)
+    for listed in [CHECK_MODE] if check_mode else [WORK, CLOSING]:
+        clock = engine.next_phase(CLOSING_SECONDS) if listed is CLOSING else engine
+        for phase in listed:
+            if phase.when(state, outcome):
+                with outcome.catching():
+                    state = phase.run(clock, ledger, state, outcome)
+    ledger.close(outcome, CLOSING_SECONDS)
+    with outcome.catching():
+        engine.raise_if_cancelled()  # A cancellation may have come during the teardown.
+    return verdict(state, outcome, engine.deadline.seconds)

@@ -1,0 +1,114 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The option `steps` of sandbox_run."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .._ansible import scalars
+from .._ansible.common_options import Params, Spec
+from .._ansible.link import shorten_live_result
+from .._ansible.private import secret_values
+from .._errors import BadInput
+from .._link.live_feed import LiveFeed
+from .._step.command import Log
+from .._step.options import COMMAND, LIVE, read_command
+from .._text.display import quoted
+from .._text.secrets import Secrets, mask_long_values
+from .._units import MIB, format_size, parse_duration
+from .steps import ON_SUCCESS, WHEN, Step
+
+MOST_STEPS = 200
+LARGEST_OUTPUT_IN_ALL = 256 * MIB
+_LONGEST_DEFAULT_NAME = 60
+
+_STEP: Spec = {
+    "name": {"type": "str"},
+    **COMMAND,
+    "live": {"type": "bool"},
+    "timeout": {"type": "raw"},
+    "network": {"type": "str", "choices": ["none"]},
+    "allow_failure": {"type": "bool", "default": False},
+    "when": {"type": "str", "default": ON_SUCCESS},  # Ansible's check of choices would not name the step.
+}
+STEPS: Spec = {
+    "steps": {"type": "list", "elements": "dict", "required": True, "options": _STEP},
+    "secrets": COMMAND["secrets"],
+    "max_output": COMMAND["max_output"],
+    "log_path": {"type": "path"},
+    **LIVE,
+}
+
+
+def expand_steps(params: dict[str, Any]) -> None:
+    """Turn each step that is only a script into a mapping, and give each step the job's max_output and live."""
+    given = params.get("steps")
+    if isinstance(given, str) and not _is_mapping(given):
+        given = [given]
+    if isinstance(given, list):
+        steps = [each if _is_mapping(each) or each is None else {"script": each} for each in scalars.flattened(given)]
+        inherited = {key: params[key] for key in ("max_output", "live") if params.get(key) is not None}
+        params["steps"] = [{**inherited, **each} if isinstance(each, dict) else each for each in steps]
+        for step in params["steps"]:
+            if isinstance(step, dict):
+                shorten_live_result(params, step)
+
+
+def _is_mapping(step: object) -> bool:
+    """Return whether a step is a mapping, which Ansible also takes as JSON or as `name=build command=make`.
+
+    A malformed one counts too, so that it is refused. As a script it would be run, and quoted with its private values.
+    """
+    if not isinstance(step, str):
+        return isinstance(step, dict)
+    option = f"(?:{'|'.join(_STEP)})"
+    as_pairs = re.match(f"{option}=", step) and re.search(r"\b(argv|command|shell|script)=", step)
+    return bool(as_pairs or re.match(rf"""[\[{{\s]*["']?{option}["']?: |\[*\{{\s*["']\w+["']:""", step))
+
+
+def read_steps(params: Params, job_timeout: float, log: Log | None, live: LiveFeed | None) -> list[Step]:
+    if not 1 <= len(params["steps"] or []) <= MOST_STEPS:
+        raise BadInput(f"steps must have between 1 and {MOST_STEPS} entries.")
+    scalars.mapping("secrets", params["secrets"])
+    secrets = Secrets(secret_values(params))
+    steps = [_step(number, given, params, job_timeout, secrets) for number, given in enumerate(params["steps"], 1)]
+    if sum(step.command.max_output for step in steps) > LARGEST_OUTPUT_IN_ALL:
+        raise BadInput(f"The max_output of all steps adds up to more than {format_size(LARGEST_OUTPUT_IN_ALL)}.")
+    is_live = [params["live"] if given["live"] is None else given["live"] for given in params["steps"]]
+    return [
+        step._replace(command=step.command._replace(log=step.command.log or log, live=live if is_shown else None))
+        for step, is_shown in zip(steps, is_live)
+    ]
+
+
+def _step(number: int, given: Params, job: Params, job_timeout: float, secrets: Secrets) -> Step:
+    name = _default_name(number, given, job, secrets) if given["name"] is None else secrets.mask(given["name"])
+    place = f"Step {number}, {quoted(name)}"
+    try:
+        timeout = job_timeout if given["timeout"] is None else parse_duration("timeout", given["timeout"])
+        if given["when"] not in WHEN:
+            raise BadInput(f"when must be one of {', '.join(WHEN)}, not {quoted(given['when'])}.")
+        inherited = {"secrets": {**(job["secrets"] or {}), **(given["secrets"] or {})}}
+        command = read_command({**given, **inherited}, timeout, secrets)
+        return Step(
+            name=scalars.require_nonempty("name", name),
+            command=command,
+            cut_network=given["network"] == "none",
+            allow_failure=bool(given["allow_failure"]),
+            when=given["when"],
+        )
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from error
+
+
+def _default_name(number: int, given: Params, job: Params, secrets: Secrets) -> str:
+    """Return the first line of the step's command that is no comment, masked and shortened."""
+    source = next((given[key] for key in ("script", "shell", "command", "argv") if given[key] is not None), "")
+    words = [each for each in scalars.flattened([source]) if not isinstance(each, dict)]
+    text = (" " if source is given["argv"] else "\n").join(map(str, words))
+    private = [str(value) for options in (job, given) for value in (options["env"] or {}).values()]
+    lines = (line.strip() for line in mask_long_values(secrets.mask(text), private).splitlines())
+    name = next((line for line in lines if line and not line.startswith("#")), f"step {number}")
+    return name if len(name) <= _LONGEST_DEFAULT_NAME else f"{name[: _LONGEST_DEFAULT_NAME - 3]}..."

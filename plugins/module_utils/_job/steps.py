@@ -1,0 +1,184 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Runs a job's steps in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .._container.meter import Counters
+from .._disk.watch import DiskWatch
+from .._engine.engine import Engine
+from .._errors import CANCELLED_CODE
+from .._inventory.listing import noticing_removal
+from .._network import proxy
+from .._network.cut import remove_proxy
+from .._network.egress import Egress, read_egress
+from .._report.outcome import Outcome
+from .._resources.sandboxes import SandboxContainers
+from .._sandbox.restart import cut_bridge, restart_sandbox
+from .._sandbox.sandbox_spec import SandboxSpec
+from .._services.failures import SidecarMonitor
+from .._services.service_spec import service_name
+from .._step.command import Command, ExecResult, Title
+from .._step.command_run import Site, run_command
+from .._step.diagnosis import quote_output
+from .._teardown.ledger import Ledger
+from .._text.display import one_line, quoted
+
+ON_SUCCESS, ON_FAILURE, ALWAYS = WHEN = ("on_success", "on_failure", "always")
+
+
+class Step(NamedTuple):
+    name: str
+    command: Command
+    cut_network: bool
+    allow_failure: bool
+    when: str
+
+
+@dataclass
+class StepResult:
+    name: str
+    outcome: Outcome[ExecResult]
+
+
+@dataclass
+class StepsResult:
+    sandbox: SandboxContainers  # A cut of the network takes the proxy away.
+    steps: list[StepResult] = field(default_factory=list)
+    first_failure: ExecResult | None = None  # That of the first step that failed the job.
+    egress: list[Egress] = field(default_factory=list)
+    dead_services: list[str] = field(default_factory=list)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the last step has left the sandbox stopped."""
+        return bool(self.steps) and self.steps[-1].outcome.value.stopped
+
+
+class StepsRun:
+    def __init__(
+        self,
+        engine: Engine,
+        ledger: Ledger,
+        spec: SandboxSpec,
+        steps: Sequence[Step],
+        sandbox: SandboxContainers,
+        disk: DiskWatch,
+    ) -> None:
+        self.engine = engine
+        self.ledger = ledger
+        self.keys = ledger.keys
+        self.steps = steps
+        self.disk = disk
+        self.sensitive = _sensitive_values(spec, steps)
+        self.sidecars = SidecarMonitor(ledger.keys, spec.containers, self.sensitive)
+        self.is_network_cut = False  # It becomes true once a cut has been verified.
+        self.result = StepsResult(sandbox)
+        self.outcome = Outcome(self.result)
+
+    def run(self) -> Outcome[StepsResult]:
+        engine, outcome, result, wants_cut = self.engine, self.outcome, self.result, False
+        for number, step in enumerate(self.steps, 1):
+            wants_cut |= step.cut_network  # This holds even if the step is skipped, since later steps count on it.
+            has_failed = outcome.has_errors or self.sidecars.has_lost_a_needed_service
+            if step.when not in (ALWAYS, ON_FAILURE if has_failed else ON_SUCCESS):
+                continue
+            place = f"Step {number} of {len(self.steps)}"
+            ran = self._run_step(step, place, wants_cut)
+            result.steps.append(StepResult(step.name, ran))
+            self._judge(step, f"{place}, {quoted(step.name)}, failed", ran)
+            outcome.include(ran)
+            # After a cut that is in doubt, a second try would find nothing left to cut, and so would check nothing.
+            if ran.is_cut_short or ran.remaining or ran.engine_silent or wants_cut != self.is_network_cut:
+                break
+            with outcome.catching(), noticing_removal(engine, result.sandbox.main):
+                self.sidecars.look(engine.next_phase(), result.sandbox, after_stop=result.stopped)
+            if outcome.is_cut_short or (ran.failed and (engine.deadline.passed() or self.disk.error)):
+                break
+        if not (outcome.is_cut_short or outcome.engine_silent):
+            with outcome.catching():
+                self._read_egress(engine.next_phase())
+        self._report_dead_sidecars()
+        return outcome
+
+    def _run_step(self, step: Step, place: str, wants_cut: bool) -> Outcome[ExecResult]:
+        engine, result, outcome = self.engine, self.result, Outcome(ExecResult())
+        with outcome.catching(), noticing_removal(engine, result.sandbox.main):
+            counters = self._make_ready(outcome, wants_cut)
+            if not outcome.has_errors:
+                title = Title(step.name, f"{place}, {one_line(step.name)}", step.allow_failure)
+                command = step.command._replace(title=title, timeout=min(step.command.timeout, engine.deadline.left()))
+                site = Site(self.keys, result.sandbox.main, result.sandbox, self.disk)
+                outcome.value = outcome.conclude(run_command(engine, site, command, counters, self._look_before_stop))
+        if outcome.cancelled and outcome.value.rc is None:
+            outcome.value.rc = CANCELLED_CODE
+        return outcome
+
+    def _make_ready(self, outcome: Outcome[ExecResult], wants_cut: bool) -> Counters | None:
+        """Cut the network and restart the sandbox, as far as that is due. Return the last step's counters, if valid."""
+        engine, keys, result = self.engine, self.keys, self.result
+        result.sandbox = result.sandbox._replace(main=engine.inspect(result.sandbox.main.resource))
+        if wants_cut and result.sandbox.with_roles(keys, proxy.ROLES):
+            self._read_egress(engine)
+            result.sandbox = outcome.include(remove_proxy(engine, keys, result.sandbox))
+        if result.stopped and not outcome.has_errors:
+            result.sandbox = result.sandbox.as_running(keys)
+            watched = engine.guarded_by(self.disk.check)
+            outcome.include(restart_sandbox(watched, keys, result.sandbox, engine.deadline.left()))
+        if wants_cut and not outcome.has_errors:
+            has_restarted = outcome.include(cut_bridge(engine, self.ledger, result.sandbox))
+            self.is_network_cut = not outcome.has_errors
+            if has_restarted:
+                return None
+        return result.steps[-1].outcome.value.counters if result.steps else None
+
+    def _judge(self, step: Step, heading: str, ran: Outcome[ExecResult]) -> None:
+        """Word a step's failure: as a warning if it is allowed, and otherwise with the end of the step's output."""
+        if ran.failed and step.allow_failure and self._is_own_failure(ran):
+            ran.warnings.append(" ".join([f"{heading}, which is allowed.", *ran.problems]))
+            ran.problems = []
+        elif ran.failed:
+            output = quote_output(ran.value.ends, self.sensitive, step.command.known_secrets)
+            ran.problems = [" ".join([f"{heading}.", *ran.problems]), *output]
+            if self.is_network_cut and str(proxy.PORT) in "".join(output):
+                ran.problems.append(f"Port {proxy.PORT} was the proxy's port. network: none has removed the proxy.")
+            self.result.first_failure = self.result.first_failure or ran.value
+
+    def _is_own_failure(self, ran: Outcome[ExecResult]) -> bool:
+        """Whether the step failed by its exit code, its memory or its own deadline, and by nothing else."""
+        result = ran.value
+        is_other_failure = ran.failures or ran.remaining or ran.is_cut_short or result.log_is_incomplete
+        if not (result.rc or result.out_of_memory) or not ran.verified or is_other_failure or self.disk.error:
+            return False
+        if result.timed_out:
+            return not self.engine.deadline.passed()
+        with ran.catching():  # A stop from outside gives the command an exit code too.
+            return self.engine.inspect(self.result.sandbox.main.resource).alive
+        return False
+
+    def _look_before_stop(self) -> None:
+        with self.outcome.catching():
+            self.sidecars.look_before_stop(self.engine, self.result.sandbox)
+
+    def _read_egress(self, engine: Engine) -> None:
+        if self.result.sandbox.with_roles(self.keys, [proxy.PROXY]):
+            self.result.egress = self.outcome.include(read_egress(engine, self.keys, self.result.sandbox))
+
+    def _report_dead_sidecars(self) -> None:
+        outcome, dead = self.outcome, self.sidecars.dead
+        self.result.dead_services = [name for role in dead if (name := service_name(role))]
+        notes = outcome.problems if outcome.has_errors or self.sidecars.has_lost_a_needed_service else outcome.warnings
+        notes += [each.report for each in dead.values()]
+
+
+def _sensitive_values(spec: SandboxSpec, steps: Sequence[Step]) -> list[str]:
+    """Return the values to mask in output that a message quotes."""
+    containers = [each for each in spec.containers if each.role is None or service_name(each.role)]
+    return [
+        *(value for each in containers for value in each.env.values()),
+        *(value for step in steps for value in (*step.command.sensitive_values(), *step.command.secrets.values())),
+    ]

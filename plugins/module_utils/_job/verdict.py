@@ -1,0 +1,69 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Turns what a job's phases have learnt into the job's result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import chain, repeat
+
+from .._cache.generations import Restored
+from .._container.meter import Usage, total_usage
+from .._errors import CANCELLED_CODE, TIMEOUT_CODE
+from .._files.unpack import FetchResult
+from .._network.egress import Egress, refusal_notes
+from .._report.outcome import Outcome
+from .._resources.objects import Resource
+from .._step.command import ExecResult
+from .job import JobState
+from .steps import StepResult
+
+
+@dataclass
+class CacheResult:
+    key: str
+    restored_from: str | None = None
+    saved: bool = False
+
+
+@dataclass
+class JobResult(FetchResult):
+    name: str | None = None
+    rc: int | None = None
+    timed_out: bool = False
+    steps: list[StepResult] = field(default_factory=list)
+    kept: list[Resource] = field(default_factory=list)
+    cache: list[CacheResult] = field(default_factory=list)
+    egress: list[Egress] = field(default_factory=list)
+    dead_services: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    disk_enforcement: str | None = None
+
+
+def verdict(state: JobState, ran: Outcome[None], timeout: float) -> Outcome[JobResult]:
+    """`ran` has been through every phase and the ledger's closing check."""
+    result = JobResult(name=state.job.sandbox.name, kept=list(state.kept))
+    outcome = Outcome(result)
+    outcome.conclude(ran)
+    result.add(state.fetched or FetchResult())
+    for cache, restored in zip(state.job.caches, chain(state.restored, repeat(Restored()))):
+        result.cache.append(CacheResult(cache.key, restored.key, cache.save and cache.key in state.saved_keys))
+    if steps := state.steps:
+        failure = steps.first_failure or ExecResult(rc=0)
+        result.steps, result.rc, result.timed_out = steps.steps, failure.rc, failure.timed_out
+        result.egress, result.dead_services = steps.egress, steps.dead_services
+        result.usage = total_usage([each.outcome.value.usage for each in steps.steps])
+    if state.disk_watch:
+        result.disk_enforcement = state.disk.enforcement
+        result.usage.disk = max(result.usage.disk or 0, state.disk.take_usage() or 0) or None
+
+    if state.is_out_of_time and result.rc in (None, 0, TIMEOUT_CODE):
+        result.rc, result.timed_out = TIMEOUT_CODE, True
+        outcome.problems.insert(0, f"The job timed out after {timeout:g} s.")
+    if outcome.cancelled:  # The code of a step that had failed before the cancellation says more.
+        result.rc = result.rc or CANCELLED_CODE
+    if outcome.problems or outcome.failures:
+        outcome.problems += refusal_notes(result.egress)
+    if result.kept:
+        outcome.problems.append(f"Sandbox {result.name} is kept, stopped. sandbox_destroy removes it.")
+    return outcome

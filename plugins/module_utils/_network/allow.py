@@ -1,0 +1,71 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Parses the entries of an allow-list. They go into Squid's configuration, so they are checked strictly."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+from .._errors import BadInput
+from .._text.display import quoted
+
+WEB_PORTS = (80, 443)
+_LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
+_ENTRY = r"(?:https?://)?(\[[^\]]+\]|[^:/\[\]]+)(?::([0-9]{1,5}))?/?"
+
+
+class AllowEntry(NamedTuple):
+    host: str  # A name, an address, `*.name` or `*`.
+    port: int | None  # None stands for WEB_PORTS.
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{host}:{self.port}" if self.port else host
+
+    @property
+    def is_wildcard(self) -> bool:
+        return self.host.startswith("*")
+
+    @property
+    def is_address(self) -> bool:
+        return _address(self.host) is not None
+
+
+def parse_allow_entry(given: str) -> AllowEntry:
+    match = re.fullmatch(_ENTRY, given.strip().lower())
+    host = match and _host(match[1])
+    port = int(match[2]) if match and match[2] else None
+    if not host or not (port is None or 0 < port < 65536):
+        raise BadInput(
+            f"An entry of allow must look like pypi.org, git.corp:22, 192.0.2.7:8081, '*.example.org' or '*', "
+            f"with no path or user, not {quoted(re.sub(r'[^/]*@', '...@', given))}."
+        )
+    address = _address(host)
+    if host == "localhost" or (address and (address.is_loopback or address.is_link_local or address.is_unspecified)):
+        raise BadInput(f"allow cannot have {quoted(given)}: loopback and link-local addresses are never let through.")
+    return AllowEntry(host, port)
+
+
+def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        address = ipaddress.ip_address(text.partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _host(text: str) -> str | None:
+    if text == "*":
+        return text
+    if address := _address(text.strip("[]")):
+        return str(address)
+    star, name = ("*.", text[2:]) if text.startswith("*.") else ("", text)
+    try:
+        name = name.removesuffix(".").encode("idna").decode()
+    except UnicodeError:
+        return None
+    is_name = len(name) <= 253 and re.fullmatch(rf"(?:{_LABEL}\.)*{_LABEL}", name)
+    # A resolver would take a name such as 127.1 for an address.
+    return star + name if is_name and not re.fullmatch(r"[0-9]+|0x[0-9a-f]*", name.rpartition(".")[2]) else None

@@ -1,0 +1,49 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Paths in a sandbox: the workspace's layout, which is part of the stored format, and what a transfer can reach."""
+
+from __future__ import annotations
+
+import posixpath
+
+from .._errors import PreconditionFailed
+from .._text.display import quoted
+from .objects import Container, Mount
+
+WORKSPACE = "/work"
+REPO = "/work/repo"
+HOME = "/work/home"
+DEEPEST = 128  # The most directories that a path in a transfer may lead through.
+
+_ALWAYS_VIRTUAL = ("/dev", "/proc", "/sys")
+
+
+def absolute(path: str) -> str:
+    """Normalise a user's path in the sandbox, which may be absolute, under ~, or relative to REPO."""
+    if is_under(path, "~"):
+        path = HOME + path[1:]
+    return "/" + posixpath.normpath(posixpath.join(REPO, path)).lstrip("/")
+
+
+def means_contents(path: str) -> bool:
+    return posixpath.basename(path) in ("", ".", "..")
+
+
+def is_under(path: str, directory: str) -> bool:
+    return f"{path}/".startswith(f"{directory.rstrip('/')}/")
+
+
+def parts_below(path: str, directory: str) -> list[str]:
+    return [part for part in path[len(directory) :].split("/") if part]
+
+
+def reachable_mount(container: Container, path: str) -> Mount:
+    """Return the mount that holds `path`. Refuse a tmpfs: the engine's archives see only what lies beneath it."""
+    mounts = [Mount("root", "/", "", not container.read_only), *container.mounts]
+    mounts += [Mount("tmpfs", virtual, "", False) for virtual in _ALWAYS_VIRTUAL]
+    mount = max((each for each in mounts if is_under(path, each.path)), key=lambda each: len(each.path))
+    if mount.type == "tmpfs":
+        raise PreconditionFailed(
+            f"{quoted(path)} is on a tmpfs or the like, which transfers cannot reach. Use a path under {WORKSPACE}."
+        )
+    return mount

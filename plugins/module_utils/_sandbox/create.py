@@ -1,0 +1,152 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The work of sandbox_create: makes, starts or replaces a sandbox to match its spec, and rolls back on a failure."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from .._disk.space import disk_enforcement
+from .._disk.watch import DiskWatch
+from .._engine.engine import Engine
+from .._errors import OutOfDisk, PreconditionFailed, VerificationFailed
+from .._images.pull import obtain_image, present_image
+from .._network.cut import remove_proxy
+from .._report.outcome import Outcome
+from .._resources.objects import Image
+from .._resources.sandboxes import Sandbox, SandboxContainers
+from .._services.readiness import await_sidecars
+from .._teardown.entries import LedgerEntry, Running
+from .._teardown.ledger import Ledger
+from .blueprint import draw_blueprint, with_default_cpus
+from .compare import plan_create
+from .describe import SandboxInfo, describe_sandboxes
+from .existing import find_existing, remove_old_containers, workspace_to_reuse
+from .instance import Instance
+from .provision import provision
+from .sandbox_spec import SandboxSpec
+from .start import start_sandbox
+
+
+@dataclass
+class CreateResult:
+    sandbox: SandboxInfo | None = None
+    disk_enforcement: str | None = None
+
+
+def create(
+    engine: Engine, ledger: Ledger, spec: SandboxSpec, *, recreate: bool = False, check_mode: bool = False
+) -> Outcome[CreateResult]:
+    creator = SandboxCreator(engine, ledger, with_default_cpus(engine, spec), recreate)
+    with creator.outcome.catching():
+        if check_mode:
+            creator.predict()
+        else:
+            creator.converge()
+    return creator.outcome
+
+
+class SandboxCreator:
+    """Runs one create. The ledger undoes what it makes or starts, unless the sandbox is finally seen running."""
+
+    def __init__(self, engine: Engine, ledger: Ledger, spec: SandboxSpec, recreate: bool) -> None:
+        self.outcome = Outcome(CreateResult())
+        self._engine = engine
+        self._ledger = ledger
+        self._keys = ledger.keys
+        self._spec = spec
+        self._recreate = recreate
+        self._instance = Instance(ledger.keys, spec.name)
+        self._images: dict[str, Image] = {}
+
+    def predict(self) -> None:
+        engine, spec, outcome = self._engine, self._spec, self.outcome
+        sandbox, existing = find_existing(engine, self._keys, spec)
+        images = {name: present_image(engine, name, spec.pull) for name in spec.image_names}
+        plan = plan_create(spec, self._keys, existing, images, self._recreate)
+        if plan.new_containers:
+            workspace_to_reuse(spec, sandbox, existing)
+        outcome.diff, outcome.changed = plan.diff(), bool(plan.changes)
+        outcome.confirm()
+        outcome.value.sandbox = next(iter(describe_sandboxes(engine, self._keys, spec.name)), None)
+
+    def converge(self) -> None:
+        engine, spec, outcome = self._engine, self._spec, self.outcome
+        sandbox, existing = find_existing(engine, self._keys, spec)
+        self._images = {name: obtain_image(engine, name, spec.pull, outcome) for name in spec.image_names}
+        plan = plan_create(spec, self._keys, existing, self._images, self._recreate)
+        outcome.diff = plan.diff()
+        if existing is None or plan.new_containers:
+            self._replace(sandbox, existing)
+        else:
+            self._reuse(existing)
+
+    def _find_rival(self) -> SandboxContainers | None:
+        _, rival = find_existing(self._engine, self._keys, self._spec)
+        if rival:
+            plan_create(self._spec, self._keys, rival, self._images, recreate=False)
+        return rival
+
+    def _replace(self, sandbox: Sandbox, old: SandboxContainers | None) -> None:
+        engine, outcome = self._engine, self.outcome
+        draw = partial(draw_blueprint, engine, self._ledger, self._instance, self._spec, self._images, outcome)
+        workspace = workspace_to_reuse(self._spec, sandbox, old)
+        if old:
+            draw()  # If no image can be derived, the old containers must stay.
+            if self._has_failed(remove_old_containers(engine, sandbox, old)):
+                return
+            if old.main.labels.get(self._keys.user) != self._spec.main.user:
+                outcome.warnings.append(
+                    "The sandbox's user has changed, but the files in its workspace keep their owner."
+                )
+        containers = provision(engine, self._ledger, self._instance, draw, workspace, self._find_rival)
+        outcome.changed |= bool(self._instance.created)
+        self._start(containers)
+        if self._instance.lost_name_race and not outcome.has_errors:
+            self._ledger.undo(self._instance)  # These resources were made for our container, which lost.
+        self._keep_if_running(containers, self._instance)
+
+    def _reuse(self, existing: SandboxContainers) -> None:
+        if not self._spec.allow:
+            cut = remove_proxy(self._engine, self._keys, existing)
+            if self._has_failed(cut):
+                return
+            existing = cut.value
+        started = Running(existing.to_stop())
+        if existing.main.state == "exited":
+            self._ledger.add(started)
+        self._start(existing)
+        # A rival may be starting this container too, so it is stopped only after a failure that the rival would share.
+        is_refused = self.outcome.met(PreconditionFailed) and not existing.main.alive
+        has_hung_ready_command = self._engine.abandoned("start-exec") & {each.name for each in existing.sidecars}
+        if is_refused or has_hung_ready_command or self.outcome.met(OutOfDisk):
+            self._ledger.add(started)
+        self._keep_if_running(existing, started)
+
+    def _has_failed(self, removal: Outcome[Any]) -> bool:
+        """Add a removal to the outcome and return whether it failed. A failed one is the create's closing check."""
+        (self.outcome.conclude if removal.has_errors else self.outcome.include)(removal)
+        return removal.has_errors
+
+    def _start(self, containers: SandboxContainers) -> None:
+        sidecars = self.outcome.include(start_sandbox(self._engine, self._ledger, containers, self._spec))
+        if sidecars and not self.outcome.has_errors:
+            with self.outcome.catching(), DiskWatch(self._engine, self._ledger, containers).running() as disk:
+                await_sidecars(self._engine.guarded_by(disk.check), self._keys, containers.main, sidecars)
+
+    def _keep_if_running(self, containers: SandboxContainers, entry: LedgerEntry) -> None:
+        if self.outcome.has_errors:
+            return
+        engine, keys, main = self._engine.next_phase(), self._keys, containers.main
+        self.outcome.value.disk_enforcement = disk_enforcement(engine, keys, main)
+        for sandbox in describe_sandboxes(engine, keys, self._spec.name):
+            mains = [each.id for each in sandbox.containers if not keys.has_role(each.labels)]
+            if sandbox.state == "running" and mains == [main.id]:
+                self.outcome.value.sandbox = sandbox
+                self.outcome.confirm()
+                self._ledger.keep(entry)
+                return
+        words = "the final check does not show it running as the only main container"
+        raise VerificationFailed("start-container", main.name, 204, words)

@@ -1,0 +1,64 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The ledger's entry for the containers, volumes and network that one create makes."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from contextlib import suppress
+
+from .._engine.deadline import Deadline
+from .._engine.engine import Engine
+from .._errors import EngineError, PreconditionFailed
+from .._inventory.listing import list_labelled, list_resources
+from .._report.message import describe_all
+from .._report.outcome import Outcome
+from .._resources.labels import LabelKeys
+from .._resources.objects import CONTAINER, VOLUME, Resource
+from .._resources.sandboxes import Sandbox
+from .._teardown.entries import Made
+from .._teardown.scope import InstanceScope
+from .._units import format_timestamp
+from .existing import WAIT_FOR_RIVAL
+
+
+class Instance(Made):
+    """The resources of one create. They share a random label, which tells them from a rival's."""
+
+    def __init__(self, keys: LabelKeys, name: str) -> None:
+        self.id = os.urandom(8).hex()
+        self.unlabelled: list[Resource] = []  # The engine made these unasked. They are reported, but not removed.
+        self.lost_name_race = False
+        super().__init__(InstanceScope(keys, name, self.id))
+
+    def labels(self, ttl: float) -> dict[str, str]:
+        """Return the collection's own labels for its resources, with a lease that starts now."""
+        keys, expires = self.scope.keys, format_timestamp(math.ceil(time.time() + ttl))
+        return {**self.scope.identity_labels, keys.instance: self.id, keys.expires: expires}
+
+    def refuse_others(self, engine: Engine) -> None:
+        """Raise if anything but this instance has the sandbox's name."""
+        listed = list_resources(engine, self.scope.identity_labels).require_complete()
+        if others := [each for each in listed if not self.scope.owns(each)]:
+            name = self.scope.identity_labels[self.scope.keys.id]
+            raise PreconditionFailed(f"Sandbox {name} already exists: {describe_all(others)}. Choose another name.")
+
+    def undo(self, engine: Engine, seconds: float) -> Outcome[None]:
+        engine.settle("start-container")
+        if self.lost_name_race and any(each.kind == VOLUME for each in self.created):
+            self._wait_for_rival(engine.cleanup_phase(seconds))
+        outcome = super().undo(engine, seconds)
+        outcome.remaining += self.unlabelled
+        return outcome
+
+    def _wait_for_rival(self, engine: Engine) -> None:
+        """Wait for the rival's container to run, so that our volume stays in use. If the rival fails, we remove it."""
+        deadline = Deadline(min(WAIT_FOR_RIVAL, engine.deadline.left() / 2))
+        with suppress(EngineError):  # The teardown meets the same error, and reports it.
+            while not deadline.passed():
+                rival = Sandbox(self.scope.keys, None, list_labelled(engine, CONTAINER, self.scope.identity_labels))
+                if all(each.state == "running" for each in rival.main_containers()):
+                    return
+                engine.pause(0.1)

@@ -1,0 +1,157 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Creates the volumes, the network and the containers that a spec describes. It starts nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._container.config import Config, with_role
+from .._container.container_spec import WORKSPACE_VOLUME, VolumeSpec
+from .._disk.limits import FileLimits, file_limits, with_file_limits
+from .._disk.space import space_for_new_sandbox
+from .._engine.deadline import Deadline
+from .._engine.engine import Engine
+from .._engine.podman import is_name_conflict
+from .._errors import PreconditionFailed, Refused
+from .._images.derived_images import any_is_gone
+from .._report.message import describe
+from .._resources.labels import container_name, has_labels, workspace_name
+from .._resources.objects import CONTAINER, NETWORK, VOLUME, Resource
+from .._resources.sandboxes import SandboxContainers
+from .._teardown.ledger import Ledger
+from .blueprint import Blueprint
+from .compare import differences
+from .configs import main_config, sidecar_config
+from .existing import WAIT_FOR_RIVAL
+from .instance import Instance
+
+_RETRIES_AFTER_PRUNE = 2
+# Returns the containers of a rival create if they are to be adopted, and None if none are listed yet. Otherwise raises.
+Adopt = Callable[[], "SandboxContainers | None"]
+
+
+def provision(
+    engine: Engine,
+    ledger: Ledger,
+    instance: Instance,
+    draw: Callable[[], Blueprint],
+    workspace: str | None = None,
+    adopt: Adopt | None = None,
+) -> SandboxContainers:
+    """Create the sandbox's resources, on the volume `workspace` if one is given. Without `adopt`, refuse any rival.
+
+    A prune can remove a derived image until its container exists. The images are then derived again.
+    """
+    for _ in range(_RETRIES_AFTER_PRUNE):
+        blueprint = draw()
+        try:
+            return _Provisioner(engine, ledger, instance, blueprint).create_or_adopt(workspace, adopt)
+        except Refused as error:
+            if error.op != "create-container" or not any_is_gone(engine, blueprint.derived):
+                raise
+        ledger.undo(instance)
+    return _Provisioner(engine, ledger, instance, draw()).create_or_adopt(workspace, adopt)
+
+
+class _Provisioner:
+    def __init__(self, engine: Engine, ledger: Ledger, instance: Instance, blueprint: Blueprint) -> None:
+        spec, keys = blueprint.spec, ledger.keys
+        self._engine = engine
+        self._ledger = ledger
+        self._keys = keys
+        self._spec = spec
+        self._instance = instance
+        self._blueprint = blueprint
+        self._labels = {
+            **spec.labels,
+            **instance.labels(spec.ttl),
+            **({keys.disk: str(spec.disk)} if spec.disk else {}),
+        }
+        self._stem = f"{container_name(keys, spec.name)}_{instance.id[:8]}"  # No rival's resource has such a name.
+        self._volumes: dict[VolumeSpec, str] = {}
+        self._network: str | None = None
+
+    def create_or_adopt(self, workspace: str | None, adopt: Adopt | None) -> SandboxContainers:
+        """Create the containers, or return a rival's if it was first. The main container's name is the lock."""
+        deadline = Deadline(min(WAIT_FOR_RIVAL, self._engine.api_timeout))
+        while True:
+            self._instance.lost_name_race = False
+            try:
+                return self._containers(workspace or self._workspace(may_be_a_rivals=bool(adopt)))
+            except Refused as error:
+                if not is_name_conflict(error) or deadline.passed():
+                    raise
+            self._instance.lost_name_race = True
+            self._engine.pause(0.1)  # The engine reserves a name a moment before it lists the container.
+            if not adopt:
+                self._instance.refuse_others(self._engine)
+            elif rival := adopt():
+                return rival
+
+    def _workspace(self, *, may_be_a_rivals: bool) -> str:
+        """Create the workspace and return its name. If a rival was first, this is the volume that it made."""
+        volume = self._volume(workspace_name(self._keys, self._spec.name), None)
+        if not has_labels(volume.labels, self._keys.identity_labels(self._spec.name)):
+            taken = f"A volume named {volume.name} exists and is not this sandbox's. Choose another name."
+            if volume.labels:
+                raise PreconditionFailed(taken)
+            raise PreconditionFailed(
+                f"{taken} It has no labels, as happens when the engine's disk fills up during a create. "
+                f"If it holds nothing that you need, free the name with: docker volume rm {volume.name}"
+            )
+        if not (may_be_a_rivals or self._instance.scope.owns(volume)):
+            raise PreconditionFailed(
+                f"Sandbox {self._spec.name} already exists: {describe(volume)}. Choose another name."
+            )
+        return volume.name
+
+    def _containers(self, workspace: str) -> SandboxContainers:
+        """Create the volumes, the network and the containers. A second call makes only what is still missing."""
+        blueprint = self._blueprint
+        engine, keys, spec, volumes = self._engine, self._keys, self._spec, self._volumes
+        volumes[WORKSPACE_VOLUME] = workspace
+        for volume in (volume for container in spec.containers for volume in container.volumes):
+            if volume not in volumes:
+                volumes[volume] = self._volume(f"{self._stem}_{len(volumes)}_{volume.role}", volume.role).name
+        if spec.bridge and not self._network:
+            self._network = self._ledger.create(
+                self._instance, NETWORK, self._stem, lambda: engine.create_network(self._stem, self._labels)
+            ).name
+        limits = self._file_limits(workspace)
+        config = main_config(blueprint, keys, self._labels, volumes, self._network)
+        main = engine.inspect(self._container(container_name(keys, spec.name), with_file_limits(config, limits)))
+        # If a prune took the volume just before the container mounted it, Podman has made it anew, with no labels.
+        if not engine.traits.honours_no_copy and not (mounted := self._inspect_volume(workspace)).labels:
+            self._instance.unlabelled.append(mounted)
+            raise PreconditionFailed(f"The workspace of {spec.name} was removed during the create.")
+        # An engine that cannot enforce a setting drops it, with at most a warning.
+        for difference in differences(spec, keys, main, blueprint.base):
+            raise PreconditionFailed(f"The engine did not make the sandbox as asked: its {difference}.")
+        sidecars, ids = [], {spec.main.role: main.id}
+        for sidecar in spec.sidecars:
+            labels = {**self._labels, keys.env: "=".join(sidecar.env)}
+            if not sidecar.on_bridge:
+                sidecar = sidecar._replace(env={**spec.shared_env, **sidecar.env})
+            config = with_file_limits(sidecar_config(sidecar, keys, labels, volumes, ids), limits)
+            sidecars.append(self._container(f"{self._stem}_{sidecar.role}", config))
+            ids[sidecar.role] = sidecars[-1].id
+        return SandboxContainers(main, sidecars)
+
+    def _file_limits(self, workspace: str) -> FileLimits:
+        made = [each for each in self._instance.created if each.key == (VOLUME, workspace)]
+        volume, labels = made[0] if made else self._inspect_volume(workspace), self._instance.labels(self._spec.ttl)
+        space = space_for_new_sandbox(self._engine, self._ledger, labels, volume, self._blueprint.base)
+        return file_limits(space, self._spec.disk)
+
+    def _inspect_volume(self, name: str) -> Resource:
+        return self._engine.inspect_volume(Resource(VOLUME, name, name, {}), "inspect-volume")
+
+    def _volume(self, name: str, role: str | None) -> Resource:
+        labels = with_role(self._keys, self._labels, role)
+        return self._ledger.create(
+            self._instance, VOLUME, name, lambda: self._engine.create_volume(name, labels, self._spec.disk)
+        )
+
+    def _container(self, name: str, config: Config) -> Resource:
+        return self._ledger.create(self._instance, CONTAINER, name, lambda: self._engine.create_container(name, config))

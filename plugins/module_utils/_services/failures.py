@@ -1,0 +1,85 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Tells which of a sandbox's sidecars have died, and quotes their last output."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from .._container.container_spec import ContainerSpec
+from .._container.meter import counters_from_host
+from .._engine.engine import Engine, in_parallel
+from .._errors import EngineError
+from .._inventory.listing import list_labelled
+from .._resources.labels import LabelKeys
+from .._resources.objects import CONTAINER, KILLED, Container, Resource
+from .._resources.sandboxes import SandboxContainers
+from .._text.capture import last_lines
+from .service_spec import describe_sidecar, service_name
+
+_LINES_SHOWN = 15
+_TIME_TO_LIST = 5.0
+
+
+class DeadSidecar(NamedTuple):
+    has_failed: bool  # False for an exit with code 0.
+    report: str
+
+
+def dead_sidecars(
+    engine: Engine, keys: LabelKeys, sidecars: list[Resource], sensitive: Sequence[str], stopped_by_us: Collection[str]
+) -> dict[str, DeadSidecar]:
+    """Return, by role, the sidecars that have ended by themselves or lost a process to their memory limit."""
+    found = {}
+    for sidecar in in_parallel(engine.inspect, sidecars):
+        is_out_of_memory = sidecar.out_of_memory or (sidecar.alive and bool(counters_from_host(sidecar).oom_kills))
+        if is_out_of_memory or not (sidecar.alive or (sidecar.id in stopped_by_us and sidecar.exit_code == KILLED)):
+            what = f"{'ran out of memory' if is_out_of_memory else 'died'} during the job"
+            what += "" if sidecar.alive else f", with code {sidecar.exit_code}"
+            report = sidecar_report(engine, keys, sidecar, what, sensitive)
+            found[sidecar.labels[keys.role]] = DeadSidecar(is_out_of_memory or sidecar.exit_code != 0, report)
+    return found
+
+
+class SidecarMonitor:
+    """Keeps track of which sidecars of a job have died. `sensitive` values are masked in their output."""
+
+    def __init__(self, keys: LabelKeys, specs: Sequence[ContainerSpec], sensitive: Sequence[str]) -> None:
+        self.dead: dict[str, DeadSidecar] = {}  # By role.
+        self._keys = keys
+        self._sensitive = sensitive
+        self._needed = {each.role for each in specs if service_name(each.role) and not each.allow_failure}
+        self._ended_before_stop: set[str] = set()
+
+    @property
+    def has_lost_a_needed_service(self) -> bool:
+        return any(dead.has_failed and role in self._needed for role, dead in self.dead.items())
+
+    def look(self, engine: Engine, sandbox: SandboxContainers, *, after_stop: bool) -> None:
+        failed = {role for role, dead in self.dead.items() if dead.has_failed}
+        sidecars = [each for each in sandbox.sidecars if each.labels[self._keys.role] not in failed]
+        stopped_by_us = {each.id for each in sidecars if after_stop} - self._ended_before_stop
+        self.dead.update(dead_sidecars(engine, self._keys, sidecars, self._sensitive, stopped_by_us))
+
+    def look_before_stop(self, engine: Engine, sandbox: SandboxContainers) -> None:
+        """Note which sidecars have ended, since after a stop one that was killed earlier looks like the rest.
+
+        The listing delays the stop, so it gets little time, and is made only if the job needs a service.
+        """
+        if self._needed:
+            labels = self._keys.identity_labels(sandbox.main.labels[self._keys.id])
+            listed = list_labelled(engine.next_phase(_TIME_TO_LIST), CONTAINER, labels)
+            running = {each.id for each in listed if each.state == "running"}
+            self._ended_before_stop = {each.id for each in sandbox.sidecars} - running
+
+
+def sidecar_report(
+    engine: Engine, keys: LabelKeys, sidecar: Container, what: str, sensitive: Sequence[str] = ()
+) -> str:
+    name, lines = describe_sidecar(sidecar.labels[keys.role]), []
+    with suppress(EngineError):
+        private = [value for key, value in sidecar.env.items() if key in sidecar.labels.get(keys.env, "").split("=")]
+        lines = last_lines(engine.logs(sidecar.resource), _LINES_SHOWN, [*private, *sensitive])
+    return "\n".join([f"The {name} {what}.", *(f"  {name.split()[-1]}| {line}" for line in lines)])

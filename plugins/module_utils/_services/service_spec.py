@@ -1,0 +1,103 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Names, completes and compares services: sidecars that run an image's entry point and are reached by name."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from .._container.container_spec import ContainerSpec, VolumeSpec
+from .._errors import PreconditionFailed
+from .._network.proxy import refuse_proxy_user
+from .._resources.labels import OWN_WORKDIR_LABEL, USER_IDS_LABEL
+from .._resources.objects import Image
+from .._units import format_size
+
+ROLE_PREFIX = "service-"
+
+
+def service_name(role: str | None) -> str | None:
+    return role.removeprefix(ROLE_PREFIX) if role and role.startswith(ROLE_PREFIX) else None
+
+
+def describe_sidecar(role: str | None) -> str:
+    return f"service {name}" if (name := service_name(role)) else role or ""
+
+
+def service_settings(sidecars: Sequence[ContainerSpec], image_ids: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """Return each service's settings to store and compare. Those that may hold a password are only digests."""
+
+    def digest(value: object) -> str:
+        return f"#{hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()}"
+
+    return {
+        name: {
+            "image": image_ids[service.image],
+            "env": digest(service.env),
+            "command": digest(service.command),
+            "ready": digest(service.ready.argv),
+            "user": service.user or "the default",
+            "writable": str(service.writable),
+            "memory": format_size(service.limits.memory),
+            "cpus": f"{service.limits.cpus:g}",
+            "pids": str(service.limits.pids),
+        }
+        for service in sidecars
+        if (name := service_name(service.role))
+    }
+
+
+def service_differences(
+    stored: Mapping[str, dict[str, str]], wanted: Mapping[str, dict[str, str]]
+) -> Iterator[tuple[str, str, str]]:
+    """Yield (setting, actual, wanted) for each stored service that is unwanted, and each setting that differs."""
+    for name, settings in stored.items():
+        if name not in wanted:
+            yield f"service {name}", "present", "absent"
+        for key, value in wanted.get(name, {}).items():
+            if (actual := settings.get(key, value)) != value:
+                shown = ("another value", "the value given") if value.startswith("#") else (actual, value)
+                yield (f"service {name}'s {key}", *shown)
+
+
+def complete_service(service: ContainerSpec, base: Image, derived: Image, has_proxy: bool) -> ContainerSpec:
+    """Return the service with the user, command, volumes and ports that its images give it."""
+    user, own_workdir = derived.labels[USER_IDS_LABEL], derived.labels.get(OWN_WORKDIR_LABEL)
+    if has_proxy:
+        refuse_proxy_user(user, int(user.partition(":")[0]))
+    command = (*base.entrypoint, *(service.command or base.command))
+    if not command:
+        raise PreconditionFailed(f"The {describe_sidecar(service.role)} needs a command: its image has none.")
+    # /run is a volume, because a tmpfs would hide the directories that the image has there.
+    paths = {*service.writable, *base.volumes, "/run", *([base.workdir] if own_workdir else [])}
+    return service._replace(
+        image=derived.id,
+        user=user,
+        command=command,
+        workdir=base.workdir,
+        volumes=tuple(VolumeSpec(path, service.role) for path in sorted(paths)),
+        ready=service.ready._replace(ports=(base.ports,) if base.ports and not service.ready.argv else ()),
+    )
+
+
+def refuse_shared_ports(sidecars: Sequence[ContainerSpec], images: Mapping[str, Image]) -> None:
+    """Raise if two sidecars use the same port, since one that listens would make the other look ready."""
+    owners: dict[int, str | None] = {}
+    for sidecar in sidecars:
+        for port in _ports(sidecar, images[sidecar.image]):
+            if (other := owners.setdefault(port, sidecar.role)) != sidecar.role:
+                raise PreconditionFailed(
+                    f"The {describe_sidecar(other)} and the {describe_sidecar(sidecar.role)} both use port "
+                    f"{port}, and they share a network namespace. Move a service to another port, with its command "
+                    "or a variable such as PGPORT, and give it a ready command."
+                )
+
+
+def _ports(sidecar: ContainerSpec, image: Image) -> set[int]:
+    """Return the ports that the sidecar will listen on, judging by its settings and its image."""
+    if not service_name(sidecar.role):
+        return {port for group in sidecar.ready.ports for port in group}
+    may_have_moved = sidecar.command or any("PORT" in name.upper() for name in sidecar.env)
+    return set() if may_have_moved and sidecar.ready.argv else set(image.ports)

@@ -1,0 +1,95 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A task's files on the controller. The paths and limits come from the task's options, never from the host."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import IO, Any
+
+from ansible.errors import AnsibleFileNotFound
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ...module_utils._errors import BadInput, SandboxError
+from ...module_utils._files.destination import LocalDestination
+from ...module_utils._files.log import LocalLog
+from ...module_utils._files.options import EXCLUDE, FETCH_LIMITS, read_exclude, read_fetch_limits
+from ...module_utils._files.source import LocalSource
+from ...module_utils._files.staging import missing_directories
+from ...module_utils._resources.workspace import means_contents
+from ...module_utils._text.display import quoted
+
+_PATHS = {"sandbox_run": ("src", "dest", "log_path"), "sandbox_copy": ("src",), "sandbox_fetch": ("dest",)}
+
+
+class ControllerFiles:
+    """Reads each option only when the module asks for it, so that a mistake comes back with the module's report."""
+
+    def __init__(self, task: Any, options: Mapping[str, Any], loader: Any) -> None:
+        self._args = options
+        self._module = str(task.action).rpartition(".")[2]  # In ansible-core 2.16, resolved_action is the plugin.
+        self._search_path = task.get_search_path()
+        self._loader = loader
+        self._log: IO[bytes] | None = None
+        self.log_error: SandboxError | None = None
+
+    @cached_property
+    def source(self) -> LocalSource:
+        """As for ansible.builtin.copy, a relative path is looked for under files/, and then beside that."""
+        given = self._given("src")
+        path = self._loader.path_dwim(given)
+        if given.strip("./"):  # A src of "." must not resolve to files/, which may hold keys.
+            with suppress(AnsibleFileNotFound):
+                path = self._loader.path_dwim_relative_stack(self._search_path, "files", given)
+        exclude = read_exclude(self._validated(EXCLUDE))
+        return LocalSource(_with_slash_of(given, path), exclude, "the controller", of_job=self._module == "sandbox_run")
+
+    @cached_property
+    def destination(self) -> LocalDestination:
+        src = str(self._args["src"]) if self._module == "sandbox_fetch" else None
+        return LocalDestination(self._written_path("dest"), read_fetch_limits(self._validated(FETCH_LIMITS)), src)
+
+    def check_log(self) -> None:
+        path = self._written_path("log_path")
+        if means_contents(path) or os.path.isdir(path):
+            raise BadInput(f"log_path must name a file, which {quoted(path)} does not.")
+        missing_directories(os.path.dirname(path), "log_path")
+        if os.path.islink(path):
+            raise BadInput(f"log_path {quoted(path)} cannot be written: it is a symbolic link.")
+
+    def append_to_log(self, data: bytes) -> None:
+        """Write to the log. An error is kept in `log_error`, and the next request tells the module of it."""
+        if self.log_error:
+            return
+        try:
+            if not self._log:
+                os.makedirs(os.path.dirname(path := self._written_path("log_path")), exist_ok=True)
+                self._log = LocalLog(path).open()
+            self._log.write(data)
+            self._log.flush()
+        except SandboxError as error:
+            self.log_error = error
+        except OSError as error:
+            path = self._written_path("log_path")
+            self.log_error = SandboxError(f"The log {quoted(path)} is incomplete: {error.strerror}.")
+
+    def _written_path(self, option: str) -> str:
+        """As for ansible.builtin.fetch, a relative path starts beside the playbook."""
+        given = self._given(option)
+        return _with_slash_of(given, self._loader.path_dwim(given))
+
+    def _given(self, option: str) -> str:
+        if option not in _PATHS.get(self._module, ()) or self._args.get(option) in (None, ""):
+            raise BadInput(f"The task has no {option} on the controller.")
+        return os.path.expanduser(os.path.expandvars(str(self._args[option])))
+
+    def _validated(self, spec: dict[str, dict[str, Any]]) -> Mapping[str, Any]:
+        given = {key: self._args[key] for key in spec.keys() & self._args.keys()}
+        return dict(ArgumentSpecValidator(spec).validate(given).validated_parameters)
+
+
+def _with_slash_of(given: str, path: str) -> str:
+    return f"{path.rstrip('/')}/" if means_contents(given) else path
