@@ -39,6 +39,21 @@ disk_enforcement:
   returned: always
   type: str
 
+# For: sandbox_create sandbox_run
+user_namespace:
+  description:
+    - Whether the engine maps the sandbox's root to an unprivileged user of the host, as a rootless engine and
+      Docker's C(userns-remap) do. Null if no sandbox was started.
+  returned: always
+  type: bool
+setup:
+  description:
+    - With O(setup), the name of the prepared C(image), whether it was C(reused), and the C(duration) in seconds.
+      After a failure C(image) is null.
+    - Null without O(setup), in check mode, and if the task ended earlier.
+  returned: always
+  type: dict
+
 # For: all
 changed:
   description: Whether the task changed anything on the host, even if it then failed.

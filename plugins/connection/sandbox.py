@@ -42,7 +42,9 @@ notes:
   - If the source is not a regular file (a FIFO, for example), M(ansible.builtin.fetch) reads it with
     M(ansible.builtin.slurp) and writes C(dest) itself. Only O(max_output) and O(command_timeout) limit such a fetch.
     M(buildhost.sandbox.sandbox_fetch) always applies its limits.
-  - C(become) cannot work, as nothing in a sandbox can gain privileges. C(ansible_user) is not used.
+  - In a sandbox with C(read_only=false), C(become) runs the task as C(become_user). The engine changes the user, so the
+    image needs no C(sudo), and the method, its flags and its password are not used. In any other sandbox, C(become)
+    works only if C(become_user) is the sandbox's own user. C(ansible_user) is not used.
   - Background processes, including C(async) tasks, keep running after a task ends normally.
 requirements:
   - The C(docker) SDK on the controller
@@ -146,13 +148,17 @@ class Connection(ConnectionBase):
         """Hide the remote user, or Ansible would look for that user's home in the sandbox."""
         return None if option == "remote_user" else super().get_option(option, hostvars)
 
+    def set_become_plugin(self, plugin: Any) -> None:
+        """Have the plugin mark the commands that it would wrap in sudo or su, which no-new-privileges would refuse."""
+        plugin.build_become_command = lambda cmd, shell: f": {self._mark}; {cmd}"
+        super().set_become_plugin(plugin)
+
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
-        if sudoable and self.become and self.become.success and self.become.success in cmd:
-            raise AnsibleError("become cannot work in a sandbox. Set ansible_become: false for this host.")
+        user = str(self.become.get_option("become_user") or "root") if self.become and self._mark in cmd else None
         if self._was_cut_short and _REMOVES_TEMPORARY_FILES.search(cmd):  # It would restart the stopped sandbox.
             return 0, b"", b""
         Display().vvv(f"EXEC {cmd}", host=self.get_option("remote_addr"))
-        return self._run(["/bin/sh", "-c", cmd], in_data)
+        return self._run(["/bin/sh", "-c", cmd], in_data, become_user=user)
 
     def put_file(self, in_path: str, out_path: str) -> None:
         Display().vvv(f"PUT {in_path} TO {out_path}", host=self.get_option("remote_addr"))
@@ -196,18 +202,28 @@ class Connection(ConnectionBase):
         return self
 
     @cached_property
+    def _mark(self) -> str:
+        return f"become-{os.urandom(16).hex()}"
+
+    @cached_property
     def _session(self) -> Session:
         return Session(self.get_option)
 
     def _run(
-        self, argv: list[str], stdin: bytes | None, write: Callable[[bytes], object] | None = None, limit: int = 0
+        self,
+        argv: list[str],
+        stdin: bytes | None,
+        write: Callable[[bytes], object] | None = None,
+        limit: int = 0,
+        become_user: str | None = None,
     ) -> tuple[int, bytes, bytes]:
         with ending_with_the_controller():  # The runner's watchdog then stops the sandbox.
             with _as_ansible_error(AnsibleConnectionFailure):
                 containers = self._session.find()
             with _as_ansible_error():
+                user = become_user and self._session.user_to_become(containers.main, become_user)
                 self._was_cut_short = True
-                result = self._session.run(containers, argv, stdin, write, limit)
+                result = self._session.run(containers, argv, stdin, write, limit, user)
                 self._was_cut_short = False
                 return result
 

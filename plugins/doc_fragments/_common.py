@@ -75,8 +75,8 @@ user:
   description:
     - The user who runs the command, as a quoted name or uid with an optional C(:group). The default is the sandbox's
       user.
-    - Only the sandbox's user can write to the workspace. Root has no capabilities, so file permissions apply to root
-      too.
+    - Only the sandbox's user can write to the workspace. In a read-only sandbox root has no capabilities, so file
+      permissions apply to root too.
     - Without quotes, YAML reads V(33:33) as the number 2013, and the module takes that for uid 2013.
     - Uid 65533 is refused. It is reserved for the process that stops the sandbox when its C(ttl) runs out.
   type: str
@@ -256,10 +256,37 @@ options:
     description:
       - The container image. It must have C(/bin/sh), and C(date) and C(sleep) in C(/bin) or C(/usr/bin). The sandbox
         uses these programs to stop itself when O(ttl) runs out.
-      - The image's C(ENTRYPOINT), C(CMD), C(USER), C(WORKDIR) and C(HEALTHCHECK) are ignored. The image must not
-        declare a C(VOLUME) below C(/work).
+      - The image's C(ENTRYPOINT), C(CMD), C(WORKDIR) and C(HEALTHCHECK) are ignored, and so is its C(USER) unless
+        O(read_only=false). The image must not declare a C(VOLUME) below C(/work).
     type: str
     required: true
+  read_only:
+    description:
+      - With V(false), the sandbox is the image as C(docker run) would give it. Commands run as the image's C(USER),
+        with that user's own C(HOME), and can change the whole system. The changes last through restarts, count towards
+        O(disk), and are removed with the sandbox.
+      - Root can then install packages, add users and use C(su) and C(sudo). It has no other privileges, and no other
+        user can become root. See RV(user_namespace) for what it is on the host.
+      - The image also needs bash, BusyBox, or C(env) from GNU coreutils 8.31 or later. V(false) is refused under
+        gVisor.
+      - If the job only needs more packages, prefer O(setup).
+    type: bool
+    default: true
+  setup:
+    description:
+      - A script that prepares O(image), as a text or a list of lines. It runs once, as root on a writable copy of the
+        image. The result is kept as an image, on which this sandbox and later ones run with their usual hardening.
+      - The script gets the sandbox's network and limits. It gets no source, cache, service, O(env) or secret. What it
+        writes in C(/work) or in a C(VOLUME) of the image is not kept.
+      - The image is made again when the script or the id of O(image) changes, or after O(setup_max_age). A script that
+        fails keeps nothing. Every task on the engine shares the image, so the script must be trusted, and must not
+        leave a secret in it.
+      - It needs of the image what O(read_only=false) needs, and is refused under gVisor.
+    type: raw
+  setup_max_age:
+    description: How long the image from O(setup) is reused, so that it gets updates. With V(0) it is made every time.
+    type: raw
+    default: 7d
   pull:
     description: When to pull the image. A pull uses the Docker credentials of the user who runs the module.
     type: str
@@ -289,8 +316,7 @@ options:
       - The proxy environment variables are set, in upper and lower case. An entry with a host name and a port also
         works for clients that ignore these variables, such as ssh. At most 50 entries may have that form.
       - If an existing sandbox has an allow-list and you omit this option, the sandbox loses that access permanently.
-      - This option is refused with O(network=bridge), under gVisor, and as an empty list. Uid 65531 runs the proxy, so
-        it is refused as a user.
+      - This option is refused with O(network=bridge), under gVisor, and as an empty list.
     type: list
     elements: str
   proxy_image:
@@ -324,8 +350,14 @@ options:
       user:
         description:
           - The user that the service runs as. The default is the image's C(USER), or else the owner of the image's
-            C(VOLUME) or C(WORKDIR), or else uid 65532. The default is never root.
+            C(VOLUME) or C(WORKDIR), or else uid 65532. The default is never root, unless C(read_only) is V(false).
         type: str
+      read_only:
+        description:
+          - With V(false), the service has a writable system and starts as its image's C(USER), or else as root. Use
+            this for an image whose entry point prepares files or changes the user.
+        type: bool
+        default: true
       writable:
         description:
           - Additional directories to make writable. The image's volumes, C(/run), C(/tmp) and C(/var/tmp) are already
@@ -377,7 +409,8 @@ options:
   disk:
     description:
       - The most that the sandbox may have on the engine's disk, such as V(10GiB). At least 1MiB. The limit is on the
-        sum of its volumes, the logs of its services and proxy, and deleted files that it holds open.
+        sum of its volumes, the changes to a writable system, the logs of its services and proxy, and deleted files that
+        it holds open.
       - The sum is measured while a task runs commands, and a sandbox that passes the limit is stopped. If the engine
         runs as root on XFS with project quotas, each volume also gets a quota, which holds between tasks.
       - The image needs C(stat), and also C(find) unless the module runs as root on the engine's machine. The limit of
@@ -387,10 +420,10 @@ options:
   user:
     description:
       - The user who runs commands and owns the workspace, as a quoted name or uid with an optional C(:group).
+      - The default is V(1000:1000). With O(read_only=false) it is the image's C(USER), or else root.
       - Without quotes, YAML reads V(33:33) as the number 2013, and the module takes that for uid 2013.
       - Uid 65533 is refused. It is reserved for the process that stops the sandbox when its C(ttl) runs out.
     type: str
-    default: "1000:1000"
   env:
     description:
       - Environment variables for every command. At most 1000 variables, each under 128KiB, and 1MiB in total.
@@ -493,6 +526,19 @@ options:
       name:
         description: The step's name. The default is the start of the step's command.
         type: str
+      image:
+        description:
+          - Run the step in a container of its own, from this image. O(pull) applies to it, and O(setup) does not.
+          - The container shares the job's workspace, network, services, lease and O(env). It has the job's limits,
+            counted separately. It is removed when the step ends, with every process in it.
+          - The step runs as its own C(user), or else as the job's O(user) if that is set, or else as the default for
+            its C(read_only). If that is not the job's user, the whole workspace is given to it for the step, and to the
+            job's user afterwards.
+          - The image needs C(/bin/sh). This option is refused under gVisor.
+        type: str
+      read_only:
+        description: For a step with an C(image), as O(read_only) is for the job. The default is the job's value.
+        type: bool
       allow_failure:
         description:
           - If the step's command fails, runs out of memory or times out, warn instead of failing the job. An engine

@@ -4,16 +4,21 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible import common_options as common
 from ansible_collections.buildhost.sandbox.plugins.module_utils._ansible.task import run
 from ansible_collections.buildhost.sandbox.plugins.module_utils._report.outcome import Outcome
 from ansible_collections.buildhost.sandbox.plugins.module_utils._sandbox.create import CreateResult, create
 from ansible_collections.buildhost.sandbox.plugins.module_utils._sandbox.options import SANDBOX, read_sandbox
+from ansible_collections.buildhost.sandbox.plugins.module_utils._setup.options import SETUP, read_setup
+from ansible_collections.buildhost.sandbox.plugins.module_utils._setup.prepare import prepare_image
 from ansible_collections.buildhost.sandbox.plugins.module_utils._units import parse_duration
 
 ARGUMENT_SPEC: common.Spec = {
     **common.NAME,
     **SANDBOX,
+    **SETUP,
     **common.timeout_option("30m"),
     "ttl": {"type": "raw", "default": "2h"},
     "recreate": {"type": "bool", "default": False},
@@ -23,7 +28,11 @@ ARGUMENT_SPEC: common.Spec = {
 def operate(task: common.Task) -> Outcome[CreateResult]:
     params = task.params
     spec = read_sandbox(params, task.keys, params["name"], parse_duration("ttl", params["ttl"]))
-    return create(task.engine, task.ledger, spec, recreate=params["recreate"], check_mode=task.check_mode)
+    prepare = None
+    if setup := read_setup(params, task.timeout):
+        spec = spec._replace(setup_digest=setup.digest)
+        prepare = partial(prepare_image, task.engine, task.ledger, spec, setup)
+    return create(task.engine, task.ledger, spec, prepare, recreate=params["recreate"], check_mode=task.check_mode)
 
 
 def main() -> None:

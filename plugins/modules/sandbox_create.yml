@@ -40,7 +40,7 @@ DOCUMENTATION:
       type: bool
       default: false
     timeout:
-      description: The wall-clock timeout for creating the sandbox, including the image pull.
+      description: The wall-clock timeout for creating the sandbox, including the image pull and O(setup).
       type: raw
       default: 30m
   attributes:
@@ -83,6 +83,19 @@ RETURN:
         sandbox. Null if the task ended before that was known.
     returned: always
     type: str
+  user_namespace:
+    description:
+      - Whether the engine maps the sandbox's root to an unprivileged user of the host, as a rootless engine and
+        Docker's C(userns-remap) do. Null if no sandbox was started.
+    returned: always
+    type: bool
+  setup:
+    description:
+      - With O(setup), the name of the prepared C(image), whether it was C(reused), and the C(duration) in seconds.
+        After a failure C(image) is null.
+      - Null without O(setup), in check mode, and if the task ended earlier.
+    returned: always
+    type: dict
   changed:
     description: Whether the task changed anything on the host, even if it then failed.
     returned: always

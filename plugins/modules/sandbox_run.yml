@@ -6,8 +6,8 @@ DOCUMENTATION:
   version_added: 0.1.0
   short_description: Run a whole job in a sandbox, in one task
   description:
-    - Creates a sandbox, restores the O(cache), copies O(src) in, runs the O(steps), fetches the O(artifacts) and saves
-      the cache. The module then removes the sandbox and verifies the removal.
+    - Runs the O(setup), creates a sandbox, restores the O(cache), copies O(src) in, runs the O(steps), fetches the
+      O(artifacts) and saves the cache. The module then removes the sandbox and verifies the removal.
     - After a step fails, only steps whose C(when) is V(on_failure) or V(always) run. Artifacts are fetched from a
       failed job too, but not from a cancelled job.
     - The teardown runs however the job ends, even when Ansible would skip an C(always) block. If the module is killed,
@@ -96,7 +96,7 @@ DOCUMENTATION:
               can read the cache.
           type: raw
         paths:
-          description: Required. Up to 20 directories to cache, below C(/work/repo) or C(~).
+          description: Required. Up to 20 directories to cache, below C(/work/repo) or the user's home, C(~).
           type: list
           elements: str
         fallback_keys:
@@ -138,7 +138,7 @@ DOCUMENTATION:
       default: never
     timeout:
       description:
-        - The job's timeout, from creating the sandbox to the end of the last step. After that, fetching artifacts and
+        - The job's timeout, from the pull and the setup to the end of the last step. After that, fetching artifacts and
           saving caches get 10m together, and the teardown gets another 10m.
       type: raw
       default: 1h
@@ -178,8 +178,8 @@ RETURN:
     type: str
   rc:
     description:
-      - The exit code of the step that failed the job, or V(0) if no step did. V(124) after a timeout, V(130) after a
-        cancellation, or null if no exit code is known.
+      - The exit code of the setup or step that failed the job, or V(0) if none did. V(124) after a timeout, V(130)
+        after a cancellation, or null if no exit code is known.
       - ansible-core 2.22 drops a null C(rc) from a task's result, so test it as C(result.rc | default(none)).
     returned: always
     type: int
@@ -251,6 +251,19 @@ RETURN:
         sandbox. Null if the task ended before that was known.
     returned: always
     type: str
+  user_namespace:
+    description:
+      - Whether the engine maps the sandbox's root to an unprivileged user of the host, as a rootless engine and
+        Docker's C(userns-remap) do. Null if no sandbox was started.
+    returned: always
+    type: bool
+  setup:
+    description:
+      - With O(setup), the name of the prepared C(image), whether it was C(reused), and the C(duration) in seconds.
+        After a failure C(image) is null.
+      - Null without O(setup), in check mode, and if the task ended earlier.
+    returned: always
+    type: dict
   changed:
     description: Whether the task changed anything on the host, even if it then failed.
     returned: always

@@ -11,17 +11,20 @@ from ansible.module_utils.basic import missing_required_lib
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils._ansible.common_options import COMMON, parse_name, read_task
+from ..module_utils._container.accounts import account
+from ..module_utils._container.options import parse_user
 from ..module_utils._engine.deadline import Cancellation
 from ..module_utils._engine.endpoint import SDK_IMPORT_ERROR
 from ..module_utils._engine.streams import STDERR, STDOUT
 from ..module_utils._errors import BadInput, SandboxError
 from ..module_utils._report.message import failure_message
 from ..module_utils._report.outcome import Outcome
-from ..module_utils._resources.objects import KILLED
+from ..module_utils._resources.objects import KILLED, Container
 from ..module_utils._resources.sandboxes import SandboxContainers
 from ..module_utils._sandbox.restart import require_running
 from ..module_utils._step.command import Command
 from ..module_utils._step.execute import find_sandbox, run_only_command
+from ..module_utils._text.display import quoted
 from ..module_utils._units import format_size, parse_size
 
 
@@ -59,6 +62,7 @@ class Session:
         stdin: bytes | None,
         write: Callable[[bytes], object] | None,
         limit: int,
+        user: str | None,
     ) -> tuple[int, bytes, bytes]:
         """Return the exit code, stdout and stderr. If `write` is given, up to `limit` bytes of stdout go there."""
         task, kept, sizes = self._task, {STDOUT: bytearray(), STDERR: bytearray()}, {STDOUT: 0, STDERR: 0}
@@ -73,7 +77,7 @@ class Session:
             except OSError as error:
                 raise SandboxError(f"The file cannot be written on the controller: {error.strerror}.") from error
 
-        command = Command(argv, task.timeout, stdin=stdin or None, reader=read)
+        command = Command(argv, task.timeout, user=user, stdin=stdin or None, reader=read)
         with task.ledger as ledger:
             ran = run_only_command(task.engine.next_phase(), ledger, containers, command)
             ledger.close(ran)
@@ -87,6 +91,18 @@ class Session:
         else:
             self._found = containers
         return code, bytes(kept[STDOUT]), bytes(kept[STDERR])
+
+    def user_to_become(self, main: Container, wanted: str) -> str | None:
+        """Return the user to run a command as, or None if that is the sandbox's own. Raise if it cannot change."""
+        engine, own = self._task.engine.next_phase(), main.labels.get(self._task.keys.user) or main.user or "root"
+        if account(engine, main.resource, parse_user(wanted)).uid == account(engine, main.resource, own).uid:
+            return None
+        if main.read_only:
+            raise BadInput(
+                f"become cannot change to {quoted(wanted)} in a read-only sandbox. "
+                "Create the sandbox with read_only: false, or set ansible_become: false for this host."
+            )
+        return wanted
 
     def _failure(self, outcome: Outcome[Any]) -> SandboxError:
         return SandboxError(failure_message(outcome, self._task.engine.endpoint.other_host))

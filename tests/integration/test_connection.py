@@ -50,12 +50,29 @@ def test_ordinary_modules_and_a_role_run_inside(lab, ansible, play):
         {"git": {"repo": "/work/repo/origin", "dest": "clone"}},
         {"pip": {"name": f"/work/repo/clone/{wheel.name}", "extra_args": "--no-index --target /work/repo/lib"}},
         {"command": "sh -c 'id -u; exit 7'", **IGNORE},
+        {"command": "id -u", "become": True, "become_user": "sandbox"},
         {"command": "true", "become": True, **IGNORE},
     ).wait(rc=0)
     assert (ansible.directory / "back").read_bytes() == data
     assert lab.sh("cat lib/hi.py /tmp/t") == "X = 1\n42"
-    assert (run.results[-2]["stdout"], run.results[-2]["rc"]) == ("1000", 7)
-    assert "become cannot work in a sandbox" in run.results[-1]["msg"]
+    assert [(each["stdout"], each["rc"]) for each in run.results[-3:-1]] == [("1000", 7), ("1000", 0)]
+    assert "become cannot change to 'root' in a read-only sandbox" in run.results[-1]["msg"]
+
+
+@pytest.mark.versions
+def test_become_changes_the_user_on_a_writable_system(lab, debian, play):
+    lab.ok("destroy", name="box")
+    lab.create(image=debian, read_only=False, user="1000:1000")
+    as_alice = {"become": True, "become_user": "alice"}
+    run = play(
+        {"user": {"name": "alice"}, "become": True},
+        {"shell": "echo $(id -un) $HOME", "become_method": "su", **as_alice},
+        {"command": "id -u"},
+        {"copy": {"content": "text", "dest": "/etc/copied"}, "become": True},
+        {"command": "true", "become": True, "become_user": "nobody-at-all", **IGNORE},
+    ).wait(rc=0)
+    assert [each["stdout"] for each in run.results[1:3]] == ["alice /home/alice", "1000"]
+    assert (lab.sh("stat -c %U /etc/copied"), "Unknown user" in run.results[-1]["msg"]) == ("root", True)
 
 
 @pytest.mark.versions

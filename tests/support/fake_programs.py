@@ -87,7 +87,7 @@ def _keeper(process):
 def _survey(process):
     for each in [process.container, *process.fake.guests_of(process.container)]:
         if each.state == "running":
-            process.print(f"process {each.uid} S")
+            process.print(f"cgroup 0::/{each.listed['Id']}")
     process.print("end")
 
 

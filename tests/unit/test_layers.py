@@ -11,6 +11,7 @@ LAYERS = [
     {"action", "connection", "doc_fragments", "lookup", "modules"},
     {"plugin_utils"},
     {"_job"},
+    {"_setup"},
     {"_step"},
     {"_sandbox"},
     {"_artifacts", "_cache", "_source"},

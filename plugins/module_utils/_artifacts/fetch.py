@@ -22,7 +22,7 @@ from .._resources.objects import Container, Resource
 from .._resources.workspace import absolute
 from .._teardown.ledger import Ledger
 from .._text.display import quoted
-from .._transfer.paths import ResolvedPath, resolve
+from .._transfer.paths import ResolvedPath, resolve, with_home
 from .._transfer.route import Route, TemporaryRoute
 
 _ADVICE = "Fetch when nothing writes there, or stop the sandbox first."
@@ -41,6 +41,7 @@ def fetch(
             return outcome
         container = require_containers(engine, keys, name).main
         with noticing_removal(engine, container):
+            src = with_home(engine, keys, container, src)
             source = resolve(engine, container, src)
         if not source.exists:
             if is_removed(engine, container):

@@ -7,10 +7,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .._container import lease
 from .._container.accounts import account
-from .._container.config import hardened_config, shared_labels, volume_mount
-from .._container.container_spec import ContainerSpec, Limits
+from .._container.config import hardened_config, script_spec, shared_labels, volume_mount
+from .._container.container_spec import ROOT_CAPABILITIES
 from .._container.temporary import TemporaryContainer
 from .._engine.engine import Engine
 from .._errors import (
@@ -26,7 +25,7 @@ from .._errors import (
 )
 from .._report.outcome import Outcome
 from .._resources.objects import VOLUME, Container, Resource
-from .._resources.workspace import WORKSPACE, reachable_mount
+from .._resources.workspace import HOME, WORKSPACE, reachable_mount
 from .._teardown.ledger import Ledger
 from .._text.display import one_line
 from .scripts import ABSENT, MOUNT, NOT_COPIED, NOTHING_THERE
@@ -64,21 +63,22 @@ class Copier:
     def create(self, script: str, arguments: Sequence[str], volume: str, labels: dict[str, str] | None) -> Resource:
         """Create the container. `labels` are the volume's, and without them the volume is mounted read-only."""
         main, own = self._main, self._temporary.labels
-        user = account(self._engine, main.resource, main.labels[self._keys.user]).for_exec
+        owner = account(self._engine, main.resource, main.labels[self._keys.user])
+        # The copy runs on the image, which lacks the users that a writable system has gained.
+        user = owner.for_exec if main.read_only else f"{owner.uid}:{owner.gid}"
         # A volume with a quota shows that quota as its size, and the root shows the engine's disk.
         disk = "/" if self._keys.disk_limit(main.labels) else WORKSPACE
-        command = ("/bin/sh", "-c", script, "sh", disk, *arguments)
-        env = dict.fromkeys(lease.held_back(main.env), "")
-        spec = ContainerSpec(
-            "cache", main.image_id, user, env, Limits(main.memory, main.cpus, main.pids), None, command
-        )
-        if self._keys.stored_settings(main.labels).get("runtime"):
+        spec, stored = script_spec(main, user, script, [disk, *arguments]), self._keys.stored_settings(main.labels)
+        if stored.get("runtime"):
             spec = spec._replace(runtime=main.runtime)
         mounts = [
             volume_mount(reachable_mount(main, WORKSPACE).name, WORKSPACE, own, copy_image=False),
             volume_mount(volume, MOUNT, labels or own, copy_image=False, read_only=labels is None),
         ]
-        return self._temporary.create(hardened_config(spec, own, mounts))
+        if home := stored.get("home"):  # A stored cache has the same layout, wherever the user's home is.
+            mounts.append(volume_mount(reachable_mount(main, home).name, HOME, own, copy_image=False))
+        capabilities = list(ROOT_CAPABILITIES) if owner.uid == 0 and not main.read_only else []
+        return self._temporary.create(hardened_config(spec, own, mounts, CapAdd=capabilities))
 
     def run(self, container: Resource, paths: Sequence[str]) -> CopyReport:
         """Run the script. Raise unless its exit code says that it copied everything or found nothing."""

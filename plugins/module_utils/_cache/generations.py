@@ -26,6 +26,10 @@ class CacheSpec(NamedTuple):
     save: bool
     max_size: int
 
+    @property
+    def has_home_path(self) -> bool:
+        return any(path.startswith("home/") for path in self.paths)
+
 
 class Restored(NamedTuple):
     """Which key and paths of one cache a job has restored."""

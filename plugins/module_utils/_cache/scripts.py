@@ -110,14 +110,14 @@ place() {{
   while [ -n "$rest" ] && is_dir "$parent/${{rest%%/*}}"; do parent=$parent/${{rest%%/*}} rest=${{rest#*/}}; done
   if [ -z "$rest" ]; then make_way "$1/$2" "$2"; cp -alf "$1/$2/." "$2"; return; fi
   top=$parent/${{rest%%/*}}
-  parent_mode=$(stat -c %a "$parent"); top_mode=$(stat -c %a "$1/$top"); touch -r "$parent" $aside/time
+  parent_mode=$(stat -c %a "$parent"); top_mode=$(stat -c %a "$1/$top"); touch -r "$parent" $stamp
   chmod u+w "$parent" "$1/$top"  # A directory can be moved only if it is writable itself.
   rm -f "$top"; mv "$1/$top" "$top"
-  chmod $top_mode "$top"; chmod $parent_mode "$parent"; touch -r $aside/time "$parent"
+  chmod $top_mode "$top"; chmod $parent_mode "$parent"; touch -r $stamp "$parent"
 }}
 
-result={NOT_COPIED} aside=
-trap '[ -z "$aside" ] || remove $aside; exit $result' EXIT
+result={NOT_COPIED} asides=
+trap 'for each in $asides; do remove $each; done; exit $result' EXIT
 uid=$(id -u); now=$(date +%s); n=0
 for path; do
   shift; n=$((n + 1))
@@ -126,20 +126,22 @@ done
 [ $# -gt 0 ] || {{ result={NOTHING_THERE}; exit; }}
 require_room
 
-aside=home/.sandbox-restore-$now; mkdir $aside; n=0
+# The home can be a volume of its own, and a move or a hard link has to stay within one.
+name=.sandbox-restore-$now; asides="home/$name repo/$name" stamp=home/$name/time; mkdir $asides; n=0
 for path; do
-  n=$((n + 1))
+  n=$((n + 1)) aside=${{path%%/*}}/$name
   mkdir -p "$aside/$n/${{path%/*}}"; cp -a "{FILES}/$path" "$aside/$n/$path"
   # To make, a new parent directory would look like a target that is up to date.
   while path=${{path%/*}}; [ "$path" != "${{path%/*}}" ]; do touch -d @$((now - 1)) "$aside/$n/$path"; done
 done
-is_gnu || find $aside -type l -exec touch -h -d @$((now - 1)) {{}} +  # BusyBox's cp gives a link the present time.
+is_gnu || find $asides -type l -exec touch -h -d @$((now - 1)) {{}} +  # BusyBox's cp gives a link the present time.
 if [ $newest -gt $now ]; then
-  touch -d @$now $aside/time; find $aside -newer $aside/time -exec touch -h -d @$now {{}} +; newest=$now
+  touch -d @$now $stamp; find $asides -newer $stamp -exec touch -h -d @$now {{}} +; newest=$now
 fi
 
 result=1 n=0
-for path; do n=$((n + 1)); place $aside/$n "$path"; done
+for path; do n=$((n + 1)); place ${{path%%/*}}/$name/$n "$path"; done
+remove repo/$name
 touch repo
 while [ $(stat -c %Y repo) -le $newest ]; do sleep 1; touch repo; done
 result=0

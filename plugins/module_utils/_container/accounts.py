@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from .._engine.engine import Engine
 from .._errors import PreconditionFailed
-from .._resources.objects import Resource
+from .._resources.labels import LabelKeys
+from .._resources.objects import Container, Resource
 from .._resources.workspace import HOME
 from .._text.display import quoted
 from .._units import MIB
@@ -48,14 +49,19 @@ class Account(NamedTuple):
     uid: int
     gid: int
     for_exec: str  # The user to give an exec. A name stays a name, so that it keeps its supplementary groups.
+    name: str
+    home: str
 
 
-def account(engine: Engine, container: Resource, user: str) -> Account:
-    """Resolve a user. A bare uid with no account gets the same number as gid, where the engine would give it 0."""
+def account(engine: Engine, container: Resource, user: str, *, wants_login: bool = False) -> Account:
+    """Resolve a user. A bare uid with no account gets the same number as gid, where the engine would give it 0.
+
+    A numeric uid:gid needs no look at /etc/passwd, so its name and home are right only with `wants_login`.
+    """
     name, _, group = user.partition(":")
     numeric = name.isdecimal()
     entry = None
-    if not (numeric and group):
+    if wants_login or not (numeric and group):
         entry = find_entry(read_text(engine, container, PASSWD), name)
         if not entry and not numeric and name != "root":
             raise PreconditionFailed(f"Unknown user {quoted(name)}: the sandbox's /etc/passwd has no such account.")
@@ -69,13 +75,22 @@ def account(engine: Engine, container: Resource, user: str) -> Account:
         if not found and group != "root":
             raise PreconditionFailed(f"Unknown group {quoted(group)}: the sandbox's /etc/group has no such group.")
         gid = int(found[2]) if found else 0
-    return Account(uid, gid, user if entry and not group else f"{uid}:{gid}")
+    home = entry[5] if entry and len(entry) > 5 and entry[5].startswith("/") else HOME
+    return Account(uid, gid, user if entry and not group else f"{uid}:{gid}", entry[0] if entry else name, home)
 
 
-def user_name(engine: Engine, container: Resource, user: str) -> str:
-    """Return the user's name, or the uid if that has no name."""
-    name = user.partition(":")[0]
-    return (find_entry(read_text(engine, container, PASSWD), name) or [name])[0] if name.isdecimal() else name
+def login_variables(keys: LabelKeys, container: Container) -> list[str]:
+    """Return which of HOME and USER the container leaves to its /etc/passwd."""
+    return list(filter(None, container.labels.get(keys.login, "").split("=")))
+
+
+def home_of(engine: Engine, keys: LabelKeys, main: Container) -> str:
+    """Return the directory that ~ stands for in a sandbox."""
+    if main.read_only or not main.labels.get(keys.settings):
+        return HOME
+    if "HOME" not in login_variables(keys, main):
+        return main.env["HOME"]
+    return account(engine, main.resource, main.labels[keys.user], wants_login=True).home
 
 
 def read_text(engine: Engine, container: Resource, path: str) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 
 from .._resources.labels import LabelKeys
 from .._resources.objects import Container
-from .container_spec import DEFAULT_CPUS, ContainerSpec
+from .container_spec import DEFAULT_CPUS, ROOT_CAPABILITIES, ContainerSpec, Limits, is_root
+from .lease import held_back
 from .writable import SCRATCH
 
 Config = dict[str, Any]
@@ -27,7 +28,7 @@ def never_started_config(image_id: str, labels: dict[str, str], **host: object) 
 
 def shared_labels(keys: LabelKeys, main: Container) -> dict[str, str]:
     """Return the labels of a main container that its sidecars and temporary containers carry too."""
-    return {key: value for key, value in main.labels.items() if key not in (keys.user, keys.settings)}
+    return {key: value for key, value in main.labels.items() if key not in (keys.user, keys.settings, keys.login)}
 
 
 def with_role(keys: LabelKeys, labels: dict[str, str], role: str | None) -> dict[str, str]:
@@ -36,7 +37,7 @@ def with_role(keys: LabelKeys, labels: dict[str, str], role: str | None) -> dict
 
 def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequence[Config], **host: object) -> Config:
     memory, cpus, pids = spec.limits
-    scratch = [path for path in SCRATCH if path not in spec.writable]
+    scratch = [path for path in SCRATCH if spec.read_only and path not in spec.writable]
     return {
         "Image": spec.image,
         "Entrypoint": spec.command[:1],
@@ -51,8 +52,10 @@ def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequenc
         # and the second time can put a removed container back in its listing.
         "StopTimeout": 10,
         "HostConfig": {
-            "ReadonlyRootfs": True,
+            "ReadonlyRootfs": spec.read_only,
             "CapDrop": ["ALL"],
+            # Podman would hand these to a user who is not root, too.
+            "CapAdd": list(ROOT_CAPABILITIES) if is_root(spec.user) and not spec.read_only else [],
             "SecurityOpt": ["no-new-privileges"],
             "IpcMode": "private",
             "NetworkMode": "none",
@@ -68,6 +71,18 @@ def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequenc
             **host,
         },
     }
+
+
+def script_spec(main: Container, user: str, script: str, arguments: Sequence[str]) -> ContainerSpec:
+    """Return a container that runs a script of ours, with the image and the limits of `main` but not its variables."""
+    env = dict.fromkeys(held_back(main.env), "")
+    command = ("/bin/sh", "-c", script, "sh", *arguments)
+    return ContainerSpec(None, main.image_id, user, env, Limits(main.memory, main.cpus, main.pids), command=command)
+
+
+def bind_mount(source: str, path: str) -> Config:
+    """Return a read-only mount of a path on the engine's machine."""
+    return {"Type": "bind", "Source": source, "Target": path, "ReadOnly": True}
 
 
 def volume_mount(name: str, path: str, labels: dict[str, str], *, copy_image: bool, read_only: bool = False) -> Config:

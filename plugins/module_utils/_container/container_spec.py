@@ -6,11 +6,22 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .._resources.objects import Image
 from .._resources.workspace import WORKSPACE
 
 DEFAULT_CPUS = 2
+DEFAULT_USER, ROOT_USER = "1000:1000", "0:0"
 HOSTNAME = "sandbox"
 IMAGE_VOLUME = "image"  # The role of a volume that stands in for a VOLUME of the main container's image.
+HOME_VOLUME = "home"  # The role of a volume on the home directory of a writable system, which a cache is copied to.
+# What package managers need of root's capabilities, by the kernel's number for each.
+ROOT_CAPABILITIES = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "FSETID": 4, "KILL": 5, "SETGID": 6, "SETUID": 7}
+# The kernel lets no process trace or read one that has a capability which it lacks. This one is never used.
+KEEPER_CAPABILITIES = {"AUDIT_WRITE": 29}
+
+
+def is_root(user: str) -> bool:
+    return user.partition(":")[0] in ("0", "root")
 
 
 class Limits(NamedTuple):
@@ -36,11 +47,11 @@ class Readiness(NamedTuple):
 
 
 class ContainerSpec(NamedTuple):
-    """The main container runs the lease keeper. A sidecar shares its processes and network, and ends with it."""
+    """A sidecar shares the main container's network and processes, and so ends with the lease keeper."""
 
     role: str | None  # None for the main container.
     image: str
-    user: str
+    user: str  # If empty, the image decides.
     env: dict[str, str]
     limits: Limits
     runtime: str | None = None
@@ -49,9 +60,14 @@ class ContainerSpec(NamedTuple):
     workdir: str = "/"
     ready: Readiness = Readiness()
     on_bridge: bool = False  # Whether a sidecar is on the engine's default bridge, not the main container's network.
+    has_own_lease: bool = False  # Whether a sidecar has a PID namespace of its own, out of the commands' reach.
     shares_ipc_of: str | None = None  # The role of an earlier sidecar, whose /dev/shm this one gets.
     allow_failure: bool = False  # Whether a job passes although this service has died.
+    read_only: bool = True
+
+    def with_user_of(self, image: Image) -> ContainerSpec:
+        return self._replace(user=self.user or image.user or "root")
 
     @property
     def writable(self) -> list[str]:
-        return [volume.path for volume in self.volumes if volume.role not in (None, IMAGE_VOLUME)]
+        return [volume.path for volume in self.volumes if volume.role not in (None, IMAGE_VOLUME, HOME_VOLUME)]

@@ -1,6 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Asks the kernel about a running sandbox's limits, processes and ports, by scripts that it cannot tamper with."""
+"""Asks the kernel about a running sandbox's limits, processes and ports.
+
+The scripts run the container's own shell. Only the root of a writable system can tamper with that.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,10 @@ from typing import NamedTuple
 
 from .._engine.engine import Engine
 from .._errors import VerificationFailed
-from .._resources.objects import Resource
+from .._resources.objects import Container
 from .._text.capture import OutputCapture
 from .._units import MIB
+from .container_spec import ROOT_USER
 from .kernel_report import REPORT_SCRIPT, KernelReport
 from .lease import KEEPER_PATH, KEEPER_USER
 
@@ -32,49 +36,55 @@ while :; do
 done
 echo "ports$ports"
 read -r flags 2>/dev/null </sys/class/net/lo/flags && [ $((flags & 1)) = 0 ] && echo "loopback down"
-for file in /proc/[0-9]*/status; do while read -r name value x; do
-  case $name in State:) state=$value;; Uid:) echo "process $value $state"; break;; esac
-done 2>/dev/null <$file; done 2>/dev/null
+for process in /proc/[0-9]*; do
+  while read -r name state x; do [ "$name" != State: ] || break; done <$process/status && [ "$state" != Z ] &&
+    while read -r line; do case $line in 0::*|*:pids:*) echo "cgroup $line";; esac; done <$process/cgroup
+done 2>/dev/null
 echo end
 """
 
 
 class Survey(NamedTuple):
     ports: set[int]  # The TCP ports that listen.
-    uids: set[int]  # The users of the live processes.
+    cgroups: set[str]  # Those of the live processes. An engine names a cgroup after its container's id.
     loopback_down: bool
+
+    def has_process_of(self, container_id: str) -> bool:
+        return any(container_id in cgroup for cgroup in self.cgroups)
 
     def listens(self, groups: Iterable[Iterable[int]]) -> bool:
         return all(self.ports.intersection(group) for group in groups)
 
 
-def ask_kernel(engine: Engine, container: Resource) -> KernelReport:
+def ask_kernel(engine: Engine, container: Container) -> KernelReport:
     output = run_as_keeper(engine, container, REPORT_SCRIPT)
     if not (report := KernelReport(output)).is_complete:
         raise _unreadable(container, "limits and network", output)
     return report
 
 
-def survey(engine: Engine, main: Resource, awaited_ports: Iterable[Iterable[int]] = ()) -> Survey:
+def survey(engine: Engine, main: Container, awaited_ports: Iterable[Iterable[int]] = ()) -> Survey:
     """Return the ports and processes of a sandbox, including those of the sidecars that share its namespaces."""
     output = run_as_keeper(engine, main, SURVEY_SCRIPT, *(" ".join(map(str, group)) for group in awaited_ports))
     lines = [line.split() for line in output.splitlines()]
     if lines[-1:] != [["end"]]:
         raise _unreadable(main, "processes and ports", output)
     return Survey(
-        {int(port) for line in lines if line[:1] == ["ports"] for port in line[1:]},
-        {int(line[1]) for line in lines if len(line) == 3 and line[0] == "process" and line[2] != "Z"},
+        {int(port) for line in lines if line[:1] == ["ports"] for port in line[1:] if port.isdecimal()},
+        {line[-1] for line in lines if line[:1] == ["cgroup"]},
         ["loopback", "down"] in lines,
     )
 
 
-def run_as_keeper(engine: Engine, container: Resource, script: str, *arguments: str) -> str:
+def run_as_keeper(engine: Engine, container: Container, script: str, *arguments: str) -> str:
+    """Run a script as the user of the container's first process, which in a keeper's container is out of reach."""
+    user = ROOT_USER if container.user == ROOT_USER else KEEPER_USER
     engine, output = engine.within(engine.api_timeout), OutputCapture(4 * MIB)
-    exec_id = engine.create_exec(container, ["/bin/sh", "-c", script, "sh", *arguments], {}, KEEPER_USER, "/", False)
-    engine.run_exec(container, exec_id, None, lambda _, data: output.add(data))
+    exec_id = engine.create_exec(container.resource, ["/bin/sh", "-c", script, "sh", *arguments], {}, user, "/", False)
+    engine.run_exec(container.resource, exec_id, None, lambda _, data: output.add(data))
     return output.text()
 
 
-def _unreadable(container: Resource, what: str, output: str) -> VerificationFailed:
+def _unreadable(container: Container, what: str, output: str) -> VerificationFailed:
     words = f"the sandbox's {what} could not be read from inside it: {output or 'no output'}"
     return VerificationFailed("start-exec", container.name, 200, words)

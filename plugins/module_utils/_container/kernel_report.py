@@ -8,7 +8,7 @@ import math
 import re
 
 from .._units import KIB, format_size
-from .container_spec import Limits
+from .container_spec import KEEPER_CAPABILITIES, ROOT_CAPABILITIES, Limits
 
 _MARK = "kernel: "
 KEEPER_UID = 65533  # Commands never get this uid, so they can neither signal nor trace the lease keeper.
@@ -26,9 +26,11 @@ for f in memory.max memory.swap.max pids.max cpu.max memory/memory.limit_in_byte
   memory/memory.memsw.limit_in_bytes pids/pids.max cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us; do
   [ -r "$cg/$f" ] && read -r x <"$cg/$f" && say "${{f#*/}} $x"
 done
-for f in /proc/1/status /proc/meminfo; do while read -r n x at; do
-  case $n in Uid:|CapBnd:|NoNewPrivs:|MemTotal:|SwapTotal:) say "${{n%:}} $x";; esac
+while read -r n x at; do case $n in Uid:|CapPrm:) say "${{n%:}} $x";; esac; done </proc/1/status
+for f in /proc/$$/status /proc/meminfo; do while read -r n x at; do
+  case $n in Pid:|CapBnd:|NoNewPrivs:|MemTotal:|SwapTotal:) say "${{n%:}} $x";; esac
 done <$f; done
+[ -r /proc/self/uid_map ] && read -r n x at </proc/self/uid_map && [ "$n" = 0 ] && say "root_on_host $x"
 while read -r x at n f x; do [ "$at" = / ] && say "root ${{f%%,*}}"; done </proc/self/mounts
 [ -r /proc/net/route ] && while read -r n x; do
   case $n in Iface|lo) ;; *) say "interface $n"; break;; esac
@@ -82,13 +84,21 @@ class KernelReport:
         """
         return "signals" in self._facts
 
+    @property
+    def has_user_namespace(self) -> bool:
+        """Whether root in the container is another user outside it."""
+        return self._facts.get("root_on_host", "0") != "0"
+
     def can_swap(self, memory: int) -> bool:
         limited = self._number("memory.swap.max") == 0 or self._number("memory.memsw.limit_in_bytes") <= memory
         return not limited and not self._is_gvisor and self._number("SwapTotal") > 0
 
-    def objection(self, wanted: Limits, runtime: str | None, *, networked: bool) -> str | None:
-        """Return why the container is not the sandbox that was asked for, or None if it is."""
-        limits, hardening = self._missing_limits(wanted), self._missing_hardening(runtime or "", networked)
+    def objection(
+        self, wanted: Limits, runtime: str | None, *, networked: bool, read_only: bool = True, has_keeper: bool = False
+    ) -> str | None:
+        """Return why the container is not as asked, or None if it is. `has_keeper` means a keeper's container."""
+        limits = self._missing_limits(wanted)
+        hardening = self._missing_hardening(runtime or "", networked, read_only, has_keeper)
         if not limits and not hardening:
             return None
         advice = [_NEEDS_CGROUPS] if limits else []
@@ -106,17 +116,24 @@ class KernelReport:
             holds[f"the cpus limit ({cpus:g})"] = self._cpus() < (cpus or 0) + 0.005
         return [limit for limit, held in holds.items() if not held]
 
-    def _missing_hardening(self, runtime: str, networked: bool) -> list[str]:
+    def _missing_hardening(self, runtime: str, networked: bool, read_only: bool, has_keeper: bool) -> list[str]:
         facts = self._facts
+        if has_keeper:
+            is_kept = self._number("Uid") == 0 and self._has_just("CapPrm", KEEPER_CAPABILITIES)
+        else:
+            is_kept = self._number("Uid") == KEEPER_UID and self._number("Pid") != 1
         holds = {
-            "a process namespace of its own, kept by the lease keeper's user": self._number("Uid") == KEEPER_UID,
-            "the dropped capabilities": set(facts.get("CapBnd", "")) == {"0"},
+            "a process namespace of its own, kept by the lease keeper's user": is_kept,
+            "the dropped capabilities": self._has_just("CapBnd", {} if read_only else ROOT_CAPABILITIES),
             "no-new-privileges": self._is_gvisor or self._number("NoNewPrivs") == 1,
-            "the read-only root": facts.get("root") == "ro",
+            f"the {'read-only' if read_only else 'writable'} root": facts.get("root") == ("ro" if read_only else "rw"),
             "network: none": networked or not self.interface,
             f"the runtime {runtime}": self._is_gvisor or not re.search("runsc|gvisor", runtime),
         }
         return [setting for setting, held in holds.items() if not held]
+
+    def _has_just(self, key: str, capabilities: dict[str, int]) -> bool:
+        return bool(re.fullmatch(f"0*{sum(1 << bit for bit in capabilities.values()):x}", self._facts.get(key, "")))
 
     def _cpus(self) -> float:
         quota, _, period = self._facts.get("cpu.max", "").partition(" ")

@@ -118,10 +118,14 @@ def read_counters(engine: Engine, main: Container) -> Counters:
 
 def free_space(engine: Engine, main: Container, paths: Sequence[str]) -> dict[str, Space]:
     """Return the space at each path. The host is asked first, as an engine with a full disk may start nothing."""
+    return free_space_from_host(main, paths) or read_space(_ask_inside(engine, main, SPACE_SCRIPT, *paths))
+
+
+def free_space_from_host(main: Container, paths: Sequence[str]) -> dict[str, Space]:
     for pid in process_ids(main)[:1]:
         with suppress(OSError):
             return {path: space_at(f"/proc/{pid}/root{path}") for path in paths}
-    return read_space(_ask_inside(engine, main, SPACE_SCRIPT, *paths))
+    return {}
 
 
 def space_at(path: str) -> Space:
@@ -137,7 +141,7 @@ def process_ids(container: Container) -> list[int]:
 
 def _ask_inside(engine: Engine, main: Container, script: str, *arguments: str) -> str:
     try:
-        return run_as_keeper(engine.next_phase(_TIME_INSIDE), main.resource, script, *arguments)
+        return run_as_keeper(engine.next_phase(_TIME_INSIDE), main, script, *arguments)
     except SandboxError:
         return ""
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import re
 
-from .._ansible.common_options import Params
+from .._ansible.common_options import Params, Spec
 from .._ansible.scalars import require_nonempty
 from .._errors import BadInput
 from .._text.display import quoted
@@ -17,12 +17,18 @@ from .writable import parse_writable
 
 MOST_WRITABLE = 20
 
+READ_ONLY: Spec = {"read_only": {"type": "bool", "default": True}}
+
 
 def read_image(option: str, given: object) -> str:
     image = require_nonempty(option, given)
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,511}", image) or "/." in image:
         raise BadInput(f"{option} must look like debian:12 or registry.example/team/builder:3, not {quoted(image)}.")
     return image
+
+
+def read_read_only(params: Params) -> bool:
+    return params["read_only"] is not False  # A template may leave it null.
 
 
 def read_limits(params: Params) -> Limits:

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Iterable
 
 from .._errors import BadInput
 from .._resources.workspace import WORKSPACE, is_under
@@ -18,6 +19,11 @@ _READ_BY_LIBC = ["/etc", "/usr/share/locale", "/usr/share/zoneinfo"]  # A FIFO t
 _SEARCHED = [*_READ_BY_LIBC, *_LIBRARIES, *KEEPER_PATH.split(":")]
 _SEARCHED_AT_THE_TOP = r"/usr/local/lib(32|64)?(/([^/]*-linux-[^/]*|glibc-hwcaps)(/.*)?)?"
 _PROGRAMS = [f"{directory}/{name}" for directory in KEEPER_PATH.split(":") for name in ("date", "sleep")]
+_REFUSED_WRITE = re.compile(
+    r"read-only file ?system|permission denied(?! \(publickey)|operation not permitted|write permission|EROFS|EACCES"
+    r"|are you root|superuser priv|(must|need to|has to) be (run (as|with) )?root",
+    re.IGNORECASE,
+)
 _VIRTUAL = ("/dev", "/proc", "/sys", WORKSPACE)
 
 # This runs with the writable directories emptied, to show that the keeper needs no link or library in them.
@@ -39,7 +45,7 @@ def parse_writable(given: str, *, has_keeper: bool) -> str | None:
         return None
     if path == "/":
         raise BadInput(
-            "writable cannot have '/': the root file system must stay read-only, partly to protect the lease keeper."
+            "writable cannot have '/', partly to protect the lease keeper. For a writable system, set read_only: false."
         )
     if has_keeper and (
         any(is_under(path, each) or is_under(each, path) for each in _SEARCHED)
@@ -48,8 +54,13 @@ def parse_writable(given: str, *, has_keeper: bool) -> str | None:
     ):
         raise BadInput(
             f"writable cannot have {quoted(path)}: the lease keeper could load code from there. "
-            "Name a directory of the tool's own, such as /usr/local/cargo."
+            "Name a directory of the tool's own, such as /usr/local/cargo, or use setup or read_only: false."
         )
     if any(is_under(path, each) for each in _VIRTUAL):
         raise BadInput(f"writable cannot have {quoted(path)}, which is not on the image's own file system.")
     return path
+
+
+def mentions_a_refused_write(output: Iterable[str]) -> bool:
+    """Return whether a program's output suggests that it met the read-only system, or lacked root."""
+    return any(_REFUSED_WRITE.search(text) for text in output)

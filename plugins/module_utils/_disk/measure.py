@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Adds up what a sandbox and its helpers have on the engine's disk: volumes, logs, and deleted files held open."""
+"""Adds up what a sandbox has on the engine's disk: volumes, layers, logs, and deleted open files."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from .._container import lease, meter
-from .._container.config import hardened_config, shared_labels, volume_mount
-from .._container.container_spec import ContainerSpec, Limits
+from .._container.config import bind_mount, hardened_config, script_spec, shared_labels, volume_mount
+from .._container.container_spec import ROOT_USER, Limits
 from .._container.inside import run_as_keeper
 from .._container.temporary import TemporaryContainer
 from .._engine.engine import Engine
@@ -84,16 +84,23 @@ class Measurement:
 
 
 class DiskMeter:
-    """`containers` are the main container and its lasting helpers."""
+    """`containers` are the main container and its helpers. `has_root` means that one may have a capable root."""
 
-    def __init__(self, ledger: Ledger, containers: Sequence[Container]) -> None:
+    def __init__(self, ledger: Ledger, containers: Sequence[Container], *, has_root: bool) -> None:
         self._ledger = ledger
         self._containers = containers
+        self._has_root = has_root
         self._main = containers[0]
         self._volumes = {
             each.name: each.directory for container in containers for each in container.mounts if each.type == "volume"
         }
+        self._writable = [each for each in containers if not each.read_only]
+        self._layers = [each.layer for each in self._writable if each.layer]
+        self._etc_files = sorted({path for each in self._writable for path in each.etc_files.values()})
         self.is_on_host = self._engine_root() is not None
+
+    def including(self, container: Container) -> DiskMeter:
+        return DiskMeter(self._ledger, [*self._containers, container], has_root=self._has_root)
 
     def _engine_root(self) -> str | None:
         """Return the prefix under which this process can read all the engine's files, if there is one.
@@ -108,7 +115,7 @@ class DiskMeter:
         return None
 
     def measure(self, engine: Engine, since: float, enough: Enough, is_late: Callable[[], bool]) -> Measurement | None:
-        """Return None if the engine failed or the sandbox is stopped. A writable root makes it incomplete."""
+        """Return None if the engine failed or the sandbox is stopped."""
         if not self.is_on_host:
             found = self._at_a_glance(engine, since, enough) or self._in_container(engine, since, enough)
         elif (root := self._engine_root()) is not None:
@@ -116,14 +123,17 @@ class DiskMeter:
         else:
             return None
         if found:
-            found.is_complete = (found.is_complete and self._main.read_only) or found.exceeds(enough)
+            for container in (each for each in self._writable if not each.layer):
+                _add_layer_size(found, engine, container)
+            found.is_complete |= found.exceeds(enough)
         return found
 
     def _on_host(self, root: str, since: float, is_enough: Callable[[Measurement], bool]) -> Measurement:
-        found, directories = Measurement(), [root + each for each in self._volumes.values()]
-        logs = [root + each.log_file for each in self._containers if each.log_file]
+        found, directories = Measurement(), [root + each for each in (*self._volumes.values(), *self._layers)]
+        logs = [each.log_file for each in self._containers if each.log_file]
+        single_files = _existing([root + each for each in (*logs, *self._etc_files)])
         with suppress(OSError):  # A tree can be too deep to read.
-            files = chain(_existing(logs), self._deleted_files(directories), *map(_tree, directories))
+            files = chain(single_files, self._deleted_files(directories), *map(_tree, directories))
             for number, file in enumerate(files, 1):
                 _add(found, file, since)
                 if number % _FILES_BETWEEN_CHECKS == 0 and is_enough(found):
@@ -132,7 +142,8 @@ class DiskMeter:
         return found
 
     def _deleted_files(self, directories: list[str]) -> Iterator[os.stat_result]:
-        devices, seen = {each.st_dev for each in _existing(directories)}, set()
+        roots = [f"/proc/{pid}/root" for each in self._writable for pid in meter.process_ids(each)[:1]]
+        devices, seen = {each.st_dev for each in _existing(directories + roots)}, set()
         for pid in chain(*map(meter.process_ids, self._containers)):
             for file in _existing(glob(f"/proc/{pid}/fd/*")):
                 if not file.st_nlink and file.st_dev in devices and file.st_ino not in seen:
@@ -148,23 +159,29 @@ class DiskMeter:
             paths = [each.path for each in self._main.mounts if each.type == "volume"]
             with suppress(EngineError):
                 phase = engine.next_phase(_TIME_FOR_A_GLANCE)
-                found = _parsed(run_as_keeper(phase, self._main.resource, _SCRIPT, *_arguments(since, enough), *paths))
+                found = _parsed(run_as_keeper(phase, self._main, _SCRIPT, *_arguments(since, enough), *paths))
                 return found if found.exceeds(enough) else None
         return None
 
     def _in_container(self, engine: Engine, since: float, enough: Enough) -> Measurement | None:
         """Measure from a container that has limits of its own, and may read whatever the sandbox has hidden."""
-        main, paths = self._main, [f"{_VOLUMES}/{number}" for number in range(len(self._volumes))]
+        main, on_host = self._main, [*self._layers, *self._etc_files]
+        paths = [f"{_VOLUMES}/{number}" for number in range(len(self._volumes) + len(on_host))]
         temporary = TemporaryContainer(engine, self._ledger, shared_labels(self._ledger.keys, main), "disk")
-        command = ("/bin/sh", "-c", _SCRIPT, "sh", *_arguments(since, enough), *paths)
-        env = dict.fromkeys(lease.held_back(main.env), "")
-        spec = ContainerSpec("disk", main.image_id, "0:0", env, Limits(512 * MIB, main.cpus, 64), command=command)
+        spec = script_spec(main, ROOT_USER, _SCRIPT, [*_arguments(since, enough), *paths])
         mounts = [
             volume_mount(name, path, temporary.labels, copy_image=False, read_only=True)
             for name, path in zip(self._volumes, paths)
         ]
+        mounts += map(bind_mount, on_host, paths[len(mounts) :])
+        # Only in the sandbox's PID namespace are deleted files seen. There a capable root could stop the measurement.
+        processes = {} if self._has_root else {"PidMode": f"container:{main.id}"}
         config = hardened_config(
-            spec, temporary.labels, mounts, CapAdd=["DAC_READ_SEARCH", "SYS_PTRACE"], PidMode=f"container:{main.id}"
+            spec._replace(limits=Limits(512 * MIB, main.cpus, 64)),
+            temporary.labels,
+            mounts,
+            CapAdd=["DAC_READ_SEARCH", "SYS_PTRACE"],
+            **processes,
         )
 
         try:
@@ -174,7 +191,7 @@ class DiskMeter:
             return None
         found = _parsed(output)
         found.is_complete &= code == 0
-        for container in self._containers[1:]:
+        for container in self._containers[1 if main.read_only else 0 :]:
             _add_log(found, engine, container, enough)
         return found
 
@@ -197,6 +214,17 @@ def _add(found: Measurement, file: os.stat_result, since: float) -> None:
     if file.st_ctime >= since:
         found.recent_bytes += size
         found.recent_files += 1
+
+
+def _add_layer_size(found: Measurement, engine: Engine, container: Container) -> None:
+    """For an engine that does not tell where a layer is. It tells neither the number of files nor their age."""
+    try:
+        size = engine.layer_size(container.resource)
+    except EngineError as error:
+        found.is_complete &= error.code == 404  # A step's container goes when the step ends.
+    else:
+        found.total += size
+        found.recent_bytes += size
 
 
 def _add_log(found: Measurement, engine: Engine, container: Container, enough: Enough) -> None:
@@ -224,7 +252,7 @@ def _existing(paths: Sequence[str]) -> Iterator[os.stat_result]:
 
 def _tree(top: str) -> Iterator[os.stat_result]:
     """The sandbox can change the tree meanwhile. A directory that it has swapped for a link is not read."""
-    pending = [(top, os.stat(top))]
+    pending = [(top, each) for each in _existing([top])]  # A step's container can go during a measurement.
     while pending:
         path, expected = pending.pop()
         try:

@@ -24,19 +24,29 @@ from .._units import MIB
 from .limits import MEASURED, QUOTA, is_quota
 
 
-def engine_space(engine: Engine, main: Container, limit: int | None) -> Space | None:
-    """Return the file system that holds the sandbox's volumes, or None if it cannot be read just now."""
-    if space := space_on_host(main):
-        return space
-    spaces = meter.free_space(engine, main, [WORKSPACE, "/"])
-    # A volume with a quota shows only that quota. The container's root then stands in for it.
-    return next((each for each in spaces.values() if not is_quota(each, limit)), None)
+def engine_spaces(engine: Engine, main: Container, keeper: Container | None, limit: int | None) -> list[Space]:
+    """Return the file systems that the sandbox can write to, or none if they cannot be read just now.
+
+    The first holds the volumes. A sandbox with a keeper's container can also write where the images are.
+    """
+    if not (spaces := spaces_on_host(main, keeper)):
+        # A volume with a quota shows only that quota. The container's root then stands in for it.
+        seen = meter.free_space(engine, keeper or main, [WORKSPACE, "/"]).values()
+        spaces = [each for each in seen if not is_quota(each, limit)][: 2 if keeper else 1]
+    return spaces[:1] if len({each.size for each in spaces}) == 1 else spaces
 
 
-def space_on_host(main: Container) -> Space | None:
-    """Return that file system if this process can see it without a call to the engine."""
+def spaces_on_host(main: Container, keeper: Container | None) -> list[Space]:
+    """Return those file systems if this process can see them all without a call to the engine."""
     directories = [each.directory for each in main.mounts if each.type == "volume"]
-    return _space_around(directories[0]) if directories and meter.process_ids(main) else None
+    if not (directories and meter.process_ids(keeper or main)):
+        return []
+    spaces = [_space_around(directories[0])]
+    if keeper:
+        spaces.append(
+            _space_around(keeper.layer) if keeper.layer else meter.free_space_from_host(keeper, ["/"]).get("/")
+        )
+    return [each for each in spaces if each] if all(spaces) else []
 
 
 def space_for_new_sandbox(
@@ -65,7 +75,7 @@ def disk_enforcement(engine: Engine, keys: LabelKeys, main: Container) -> str:
 
 
 def _space_around(volume_directory: str) -> Space | None:
-    """An engine keeps a volume in DATA/volumes/NAME/_data. A user who is not root may look no further than DATA."""
+    """A volume is in DATA/volumes/NAME/_data, and a layer as deep. A user who is not root may see no more than DATA."""
     try:
         with suppress(PermissionError):
             os.stat(volume_directory)

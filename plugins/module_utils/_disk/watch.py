@@ -17,24 +17,22 @@ from contextlib import contextmanager
 from .._engine.engine import Engine, in_parallel
 from .._errors import EngineDiskLow, OutOfDisk
 from .._inventory.listing import inspect_unless_gone
+from .._resources.objects import Container
 from .._resources.sandboxes import SandboxContainers
 from .._teardown.ledger import Ledger
 from .._text.display import one_line
-from .._units import MIB, format_rounded_size, format_size
-from .limits import LEAST_PER_FILE, LITTLE, Amount, free, reserve
+from .._units import format_rounded_size, format_size
+from .headroom import FULL_FOR, Headroom
+from .limits import LEAST_PER_FILE, Amount
 from .measure import DiskMeter, Enough, Measurement
-from .space import disk_enforcement, engine_space, space_on_host
+from .space import disk_enforcement, engine_spaces, spaces_on_host
 
 _PAUSE_ON_HOST = 0.05
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0  # Between looks that each cost a command in the sandbox.
-_FASTEST_WRITE = Amount(2048 * MIB, 200_000)  # In a second.
-_LOOKS_AHEAD = 3  # Measuring through the engine and stopping take about as long as so many looks.
+_LONGEST_BLIND = 60.0
 _ROUTINE_PAUSE = 1.0
 _ROUTINE_SHARE, _ROUTINE_HEAD_START = 0.01, 0.05
 _TIME_TO_MEASURE = 300
-_FULL = Amount(64 * MIB, 1000)
-_FULL_FOR = 10.0  # Long enough for the task that is to blame to stop and remove its own sandbox.
-
 _ADVICE = "Make the build write less, or free up space: `docker system df` shows what is on the disk."
 
 
@@ -49,25 +47,22 @@ class DiskWatch:
         self.error: OutOfDisk | None = None
         self._engine = engine.cleanup_phase()  # It has a cancellation of its own, which ends the thread's calls.
         self._main = main
-        self._meter = DiskMeter(ledger, [main, *filter(None, sidecars)])
+        self._keeper = engine.inspect(containers.keeper) if containers.keeper else None
+        self._meter = DiskMeter(ledger, [main, *filter(None, sidecars)], has_root=bool(self._keeper))
         self._limit = keys.disk_limit(main.labels)
         self._allowed = math.inf
         self._since = time.time()
-        self._began = time.monotonic()
+        self._began = self._last_seen = time.monotonic()
 
-        self._reserve: Amount | None = None
-        self._free = self._free_at_first = Amount(math.inf, math.inf)
-        self._about_to_go = Amount()  # What the disk will lose, at its present rate, before a stop could take effect.
-        self._full_since: float | None = None
+        self._disks: list[Headroom] = []
         self._may_have = 0.0  # What was measured last, and all that the engine's disk has lost since.
-        self._free_when_measured: Amount | None = None
         self._most: int | None = None
         self._spent = self._next_routine = 0.0
 
         self._lock = threading.Lock()
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._is_on_host = self._meter.is_on_host or space_on_host(main) is not None
+        self._is_on_host = self._meter.is_on_host or bool(spaces_on_host(main, self._keeper))
 
     def start(self) -> None:
         if self._is_on_host or self._limit:
@@ -86,6 +81,16 @@ class DiskWatch:
             yield self
         finally:
             self.end()
+
+    @contextmanager
+    def including(self, container: Container) -> Iterator[None]:
+        """Measure one more container within the block."""
+        before = self._meter
+        self._meter = before.including(container)
+        try:
+            yield
+        finally:
+            self._meter = before
 
     def check(self) -> None:
         if self.error:
@@ -107,7 +112,7 @@ class DiskWatch:
     def end_command(self, engine: Engine) -> int | None:
         """Take a last look if the sandbox is running. Return the most that was measured since the last command."""
         with self._turn(engine):
-            if not self.error and (self._is_on_host or self._limit or self._reserve):
+            if not self.error and (self._is_on_host or self._limit or self._disks):
                 self._look(engine, is_last=True)
         return self.take_usage()
 
@@ -138,10 +143,9 @@ class DiskWatch:
     def _pause(self) -> float:
         if self._is_on_host:
             return _PAUSE_ON_HOST
-        if not self._reserve:
+        if not self._disks:
             return _SHORTEST_PAUSE
-        seconds = [(left - kept) / rate for left, kept, rate in zip(self._free, self._reserve, _FASTEST_WRITE)]
-        seconds.append((self._allowed - self._may_have) / _FASTEST_WRITE.bytes)
+        seconds = [disk.seconds_until_low(self._allowed - self._may_have) for disk in self._disks]
         return min(max(min(seconds), _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
     def _look(self, engine: Engine, *, is_last: bool) -> None:
@@ -150,7 +154,7 @@ class DiskWatch:
         # A neighbour that frees space can hide the sandbox's writes, so with a limit the last look always measures.
         if (
             self._may_have > self._allowed
-            or self._is_low_and_changed()
+            or any(disk.is_low_and_changed() for disk in self._disks)
             or (self._limit and (is_last or (is_blind and is_due)))
         ):
             if found := self._measure(engine, math.inf):
@@ -162,37 +166,22 @@ class DiskWatch:
             if budget > 0 and (found := self._measure(engine, budget)) and found.is_complete:
                 self._judge(found)
         self._give_up_on_a_full_disk()
+        self._give_up_when_blinded(is_blind)
 
     def _look_at_engine(self) -> bool:
-        if not (space := engine_space(self._engine, self._main, self._limit)):
-            return False
-        now = free(space)
-        if self._reserve is None:
-            self._reserve, self._free_at_first = reserve(space), now
-        else:
-            lost = _lost(self._free, now)
+        spaces = engine_spaces(self._engine, self._main, self._keeper, self._limit)
+        for disk, space in zip(self._disks, spaces):
+            lost = disk.update(space, is_stop_slow=not self._meter.is_on_host)
             self._may_have += max(lost.bytes, lost.files * LEAST_PER_FILE)
-            if not self._meter.is_on_host:
-                self._about_to_go = Amount(
-                    *(min(_LOOKS_AHEAD * each, 2 * kept) for each, kept in zip(lost, self._reserve))
-                )
-        self._free = now
-        return True
+        self._disks += map(Headroom, spaces[len(self._disks) :])
+        return bool(spaces)
 
-    def _low_units(self) -> list[int]:
-        return [
-            unit for unit, kept in enumerate(self._reserve or ()) if self._free[unit] - self._about_to_go[unit] < kept
-        ]
-
-    def _is_low_and_changed(self) -> bool:
-        """A disk that stays as it was, low as it may be, needs no new measurement."""
-        before = self._free_when_measured
-        return any(not before or abs(before[unit] - self._free[unit]) > LITTLE[unit] / 8 for unit in self._low_units())
-
-    def _blameless(self) -> Amount:
-        """Return how much the sandbox may have written. Of a unit that is low, that is a quarter of what is left."""
-        low = self._low_units()
-        return Amount(*(max(self._free[unit] / 4, LITTLE[unit]) if unit in low else math.inf for unit in (0, 1)))
+    def _give_up_when_blinded(self, is_blind: bool) -> None:
+        """A root that can signal every process can end each look that is taken from inside the keeper's container."""
+        if not (is_blind and self._keeper and self._engine.next_phase().inspect(self._keeper.resource).alive):
+            self._last_seen = time.monotonic()
+        elif time.monotonic() - self._last_seen > min(self._engine.api_timeout, _LONGEST_BLIND):
+            self.error = OutOfDisk("The disk could no longer be watched: stat does not run in the sandbox's image.")
 
     def _measure(self, engine: Engine, budget: float) -> Measurement | None:
         """`budget` is in seconds of processor time."""
@@ -202,48 +191,43 @@ class DiskWatch:
             engine.next_phase().check("measure-disk", "")  # This also shows the watchdog that the task is alive.
             return time.thread_time() - began > budget or engine.deadline.passed()
 
-        found = self._meter.measure(engine, self._since, Enough(self._allowed, self._blameless()), is_late)
+        blameless = Amount(*map(min, zip(Amount(math.inf, math.inf), *(disk.blameless() for disk in self._disks))))
+        found = self._meter.measure(engine, self._since, Enough(self._allowed, blameless), is_late)
         engine.raise_if_cancelled()
         spent = time.thread_time() - began
         self._spent += spent
         self._next_routine = time.monotonic() + max(_ROUTINE_PAUSE, spent / _ROUTINE_SHARE)
-        self._free_when_measured = self._free if found else None
+        for disk in self._disks:
+            disk.free_when_measured = disk.free if found else None
         if found and found.is_complete:
             self._most, self._may_have = max(self._most or 0, found.total), found.total
         return found
 
     def _judge(self, found: Measurement) -> None:
         """A sandbox that hinders the measurement answers for all that the engine's disk has lost."""
-        written = found.recent if found.is_complete else _lost(self._free_at_first, self._free)
         verb = "has" if found.is_complete else "could not be measured, and may have"
-        for unit, blameless in enumerate(self._blameless()):
-            if written[unit] > blameless:
-                self.error = EngineDiskLow(
-                    f"The engine's disk is nearly full: it has room for {_describe(self._free, unit)}. "
-                    f"The sandbox {verb} written {_describe(written, unit)} or more. {_ADVICE}"
-                )
-                return
+        for disk in self._disks:
+            written = found.recent if found.is_complete else disk.lost_in_all()
+            for unit, blameless in enumerate(disk.blameless()):
+                if written[unit] > blameless:
+                    self.error = EngineDiskLow(
+                        f"The engine's disk is nearly full: it has room for {_describe(disk.free, unit)}. "
+                        f"The sandbox {verb} written {_describe(written, unit)} or more. {_ADVICE}"
+                    )
+                    return
         if self._limit and self._may_have > self._allowed:
+            places = "system, volumes" if self._keeper else "volumes"
             self.error = OutOfDisk(
                 f"The sandbox {verb} reached the disk limit ({format_size(self._limit)}), with "
-                f"{format_rounded_size(self._may_have)} or more in its volumes and logs. Raise disk."
+                f"{format_rounded_size(self._may_have)} or more in its {places} and logs. Raise disk."
             )
 
     def _give_up_on_a_full_disk(self) -> None:
         """Hostile code can hide a file from any measurement, so in the end every running task stops its sandbox."""
-        reserved = self._reserve or Amount()
-        if not any(left < min(kept / 8, full) for left, kept, full in zip(self._free, reserved, _FULL)):
-            self._full_since = None
-        elif time.monotonic() - (since := self._full_since or time.monotonic()) < _FULL_FOR:
-            self._full_since = since
-        elif not self.error:
+        if any(disk.has_stayed_full() for disk in self._disks) and not self.error:
             self.error = EngineDiskLow(
-                f"The engine's disk has filled up, and has stayed full for {_FULL_FOR:g} s. {_ADVICE}"
+                f"The engine's disk has filled up, and has stayed full for {FULL_FOR:g} s. {_ADVICE}"
             )
-
-
-def _lost(before: Amount, after: Amount) -> Amount:
-    return Amount(*(old - new if old > new else 0 for old, new in zip(before, after)))
 
 
 def _describe(amount: Amount, unit: int) -> str:

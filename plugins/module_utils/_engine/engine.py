@@ -79,6 +79,15 @@ class Engine(Runner):
             lambda call: replies.container(call.client.inspect_container(container.id)),
         )
 
+    def layer_size(self, container: Resource) -> int:
+        """Return the bytes that the container has added to its root file system. The engine reads every file for it."""
+
+        def ask(call: Call) -> int:
+            reply = call.request("GET", f"/containers/{container.id}/json", params={"size": "1"}).json()
+            return replies.require_type(reply.get("SizeRw", 0), int)
+
+        return self._call("measure-disk", container.name, ask, CallKind.SLOW)
+
     def anonymous_since(self, container: Resource, volume: str) -> float | None:
         """Return when an anonymous volume was made, or None for a named one. Only Podman has this call."""
 
@@ -173,12 +182,13 @@ class Engine(Runner):
 
         self._call("pull-image", name, pull, CallKind.SLOW)
 
-    def commit(self, container: Resource, name: str, labels: dict[str, str]) -> None:
-        """Make an image of the container. The labels must need no quoting."""
+    def commit(self, container: Resource, name: str, labels: dict[str, str], instructions: Sequence[str]) -> None:
+        """Make an image of the container, with these lines of a Dockerfile. The labels must need no quoting."""
         repository, _, tag = name.rpartition(":")
-        changes = [f'LABEL {key}="{value}"' for key, value in labels.items()]
+        changes = [*instructions, *(f'LABEL {key}="{value}"' for key, value in labels.items())]
+        kind = CallKind.SHORT if container.state != "exited" else CallKind.SLOW  # One that has run may hold a lot.
         params = {"container": container.id, "repo": repository, "tag": tag, "pause": "false", "changes": changes}
-        self._call("create-image", name, lambda call: call.request("POST", "/commit", params=params, json={}))
+        self._call("create-image", name, lambda call: call.request("POST", "/commit", params=params, json={}), kind)
 
     def create_volume(self, name: str, labels: dict[str, str], quota: int | None = None) -> Resource:
         """Create a volume, or return the one that has the name. The quota is dropped if the engine has no quotas."""

@@ -35,6 +35,7 @@ class EngineTraits(NamedTuple):
     archive_skips_vanished_files: bool = True  # Podman ends the archive at such a file, as if it were whole.
     quota_is_mount_option: bool = False
     serves_dns_in_container: bool = True  # Podman serves it on the network's gateway, which a cut puts out of reach.
+    shares_names_with_network: bool = True  # A container that joins a network gets its host name and /etc/hosts.
     adds_own_ulimits: bool = False
     mounts_host_secrets: bool = False  # On the RHEL family, its mounts.conf gives containers the host's subscription.
 
@@ -104,7 +105,7 @@ def without_host_secrets(config: dict[str, Any]) -> dict[str, Any]:
 def with_no_copy_binds(config: dict[str, Any]) -> dict[str, Any]:
     """Turn NoCopy mounts into binds. Podman ignores NoCopy in a mount, but honours `nocopy` in a bind."""
     mounts = config["HostConfig"].get("Mounts", [])
-    empty = [mount for mount in mounts if mount["VolumeOptions"]["NoCopy"]]
+    empty = [mount for mount in mounts if mount.get("VolumeOptions", {}).get("NoCopy")]
     host = {
         "Mounts": [mount for mount in mounts if mount not in empty],
         "Binds": [f"{each['Source']}:{each['Target']}:nocopy{',ro' if each['ReadOnly'] else ''}" for each in empty],

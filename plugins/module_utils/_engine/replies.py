@@ -26,6 +26,7 @@ from . import podman
 
 T = TypeVar("T")
 
+_ETC_FILES = {"hosts": "HostsPath", "hostname": "HostnamePath", "resolv.conf": "ResolvConfPath"}
 _GO_MODE_DIR = 1 << 31
 _GO_MODE_SYMLINK = 1 << 27
 
@@ -122,6 +123,7 @@ def container(reply: Any) -> Container:
         workdir=config.get("WorkingDir") or "/",
         env=_env(config.get("Env")),
         created=parse_timestamp(reply.get("Created")) or 0,
+        started=parse_timestamp(state.get("StartedAt")) or 0,
         mounts=mounts,
         volumes_by_name={bind.split(":")[0] for bind in host.get("Binds") or []}
         | {each.get("Source") for each in host.get("Mounts") or []},
@@ -131,9 +133,11 @@ def container(reply: Any) -> Container:
             name for name, entry in networks.items() if name != "none" and not podman.is_made_up_network(name, entry)
         ),
         read_only=bool(host.get("ReadonlyRootfs")),
-        hardened=all(host.get(key) for key in ("ReadonlyRootfs", "CapDrop", "Init"))
-        and not (host.get("CapAdd") or host.get("Privileged"))
+        is_restricted=bool(host.get("CapDrop"))
+        and not host.get("Privileged")
         and any(option.startswith("no-new-privileges") for option in host.get("SecurityOpt") or []),
+        added_capabilities=frozenset(name.removeprefix("CAP_") for name in host.get("CapAdd") or []),
+        has_init=bool(host.get("Init")),
         runtime=host.get("Runtime") or "",
         memory=host.get("Memory") or 0,
         cpus=(host.get("NanoCpus") or 0) / 1e9 or (host.get("CpuQuota") or 0) / (host.get("CpuPeriod") or 100000),
@@ -142,6 +146,8 @@ def container(reply: Any) -> Container:
             (each["Hard"] for each in host.get("Ulimits") or [] if each["Name"] in ("fsize", "RLIMIT_FSIZE")), None
         ),
         log_file=reply.get("LogPath") or (host.get("LogConfig") or {}).get("Path") or "",
+        layer=((reply.get("GraphDriver") or {}).get("Data") or {}).get("UpperDir") or "",
+        etc_files={name: reply[key] for name, key in _ETC_FILES.items() if reply.get(key)},
     )
 
 
@@ -164,6 +170,7 @@ def image(reply: Any) -> Image:
         tuple(
             int(match[1]) for port in config.get("ExposedPorts") or {} if (match := re.fullmatch(r"(\d+)(/tcp)?", port))
         ),
+        parse_timestamp(reply.get("Created")) or 0,
     )
 
 

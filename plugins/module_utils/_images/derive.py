@@ -19,15 +19,14 @@ from .._errors import BadInput, PreconditionFailed, Refused, VerificationFailed
 from .._files.archive import Archive
 from .._files.pack import Entry, small_archive
 from .._report.outcome import Outcome
-from .._resources.labels import BASE_IMAGE_LABEL, OWN_WORKDIR_LABEL, USER_IDS_LABEL, USER_NAME_LABEL
+from .._resources.labels import OWN_WORKDIR_LABEL, USER_IDS_LABEL, USER_NAME_LABEL
 from .._resources.objects import Image, PathInfo, Resource
 from .._resources.workspace import parts_below
 from .._teardown.ledger import Ledger
 from .._text.display import one_line, quoted
-from .derived_images import derived_name
+from .derived_images import commit_image, derived_name, find_made_from, image_labels
 
 _SERVICE_USER = "65532:65532"  # A service gets this user if its image suggests none. The build cannot signal it.
-_COMMIT_TRIES = 3
 
 
 class ImageDeriver:
@@ -45,17 +44,15 @@ class ImageDeriver:
 
     def run(self) -> Outcome[Image]:
         """Return the derived image. A failure is raised, so the outcome has at most a warning."""
-        if found := self._find():
+        if not (self._spec.read_only or self._spec.writable):  # A writable system is the image as it is.
+            return Outcome(self._base)
+        if found := find_made_from(self._engine, self._name, self._base):
             return Outcome(found)
         if self._spec.writable and self._spec.role is None:
             with TemporaryContainer(self._engine, self._ledger, self._labels, "probe") as probe:
                 self._require_independent_keeper(probe)
         with TemporaryContainer(self._engine, self._ledger, self._labels, "derive") as temporary:
             return self._derive(temporary)
-
-    def _find(self) -> Image | None:
-        found = self._engine.image(self._name)
-        return found if found and found.labels.get(BASE_IMAGE_LABEL) == self._base.id else None
 
     def _require_independent_keeper(self, probe: TemporaryContainer) -> None:
         spec, env = self._spec, lease.keeper_env({}, self._base.env)
@@ -86,11 +83,7 @@ class ImageDeriver:
         except BadInput as error:  # This is no longer bad input, since only the image could show the mistake.
             raise PreconditionFailed(error) from error
         files, name = self._account_files(container, owner)
-        labels = {
-            **dict.fromkeys(temporary.labels, ""),
-            self._ledger.keys.derived: "1",
-            BASE_IMAGE_LABEL: self._base.id,
-        }
+        labels = image_labels(self._ledger.keys, self._base, temporary.labels)
         labels[USER_NAME_LABEL] = name if re.fullmatch(r"[\w.@-]+", name) else str(owner.uid)
         labels[USER_IDS_LABEL] = f"{owner.uid}:{owner.gid}"
         if self._spec.role and self._base.workdir != "/" and self._owner(container, self._base.workdir)[0] == owner.uid:
@@ -101,31 +94,12 @@ class ImageDeriver:
             raise VerificationFailed("put-archive", container.name, 200, words)
         outcome = Outcome(self._base)
         try:
-            outcome.value = self._commit(container, labels)
+            outcome.value = commit_image(engine, container, self._name, labels)
         except Refused as refusal:  # A proxy for the engine's API may forbid commits. A plain sandbox needs none.
             if self._spec.writable or self._spec.role:
                 raise
             outcome.warnings.append(f"The sandbox's user may have no name, as no image could be made: {refusal}")
         return outcome
-
-    def _commit(self, container: Resource, labels: dict[str, str]) -> Image:
-        """Commit the container, and return that image or the one that another task has committed under its name.
-
-        Another task's commit can make the engine refuse ours, or untag it for a moment. A prune can remove it too.
-        """
-        for tries_left in reversed(range(_COMMIT_TRIES)):
-            refusal = None
-            try:
-                self._engine.commit(container, self._name, labels)
-            except Refused as error:
-                refusal = error
-            if found := self._find():
-                return found
-            if not tries_left or (refusal and refusal.code == 403):
-                break
-            self._engine.pause(0.2)
-        words = "the engine said that it was made, but does not have it"
-        raise refusal or VerificationFailed("create-image", self._name, 201, words)
 
     def _default_user(self, container: Resource) -> str:
         """Return a service's default user. An official image starts as root, then changes to the owner of its data."""

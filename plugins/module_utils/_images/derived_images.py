@@ -1,11 +1,15 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Names, lists and removes derived images: the user's image with a named user and the right owners on directories."""
+"""Names, commits, lists and removes the images that we make from a user's image.
+
+A derived image adds a named user and the right owners on directories. A prepared one adds what `setup` has done.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterable, Sequence
 
 from .._container.container_spec import ContainerSpec
 from .._engine.engine import Engine
@@ -15,6 +19,8 @@ from .._resources.labels import BASE_IMAGE_LABEL, LabelKeys
 from .._resources.objects import CONTAINER, IMAGE, Image, Resource
 
 _REPOSITORY = "localhost/buildhost-sandbox-derived"
+_PREPARED_REPOSITORY = "localhost/buildhost-sandbox-prepared"
+_COMMIT_TRIES = 3
 _RECIPE = 1  # Increase this whenever the same spec must give a different image.
 
 
@@ -24,12 +30,54 @@ def derived_name(spec: ContainerSpec) -> str:
     return f"{_REPOSITORY}:{hashlib.sha256(recipe.encode()).hexdigest()[:24]}"
 
 
+def prepared_name(image: str, script_digest: str) -> str:
+    return f"{_PREPARED_REPOSITORY}:{hashlib.sha256(f'{image} {script_digest}'.encode()).hexdigest()[:24]}"
+
+
+def find_made_from(engine: Engine, name: str, base: Image) -> Image | None:
+    found = engine.image(name)
+    return found if found and found.labels.get(BASE_IMAGE_LABEL) == base.id else None
+
+
+def image_labels(keys: LabelKeys, base: Image, inherited: Iterable[str]) -> dict[str, str]:
+    """Return the labels for a commit. Ours are emptied, so that a stranger's container from it is not a sandbox."""
+    return {**dict.fromkeys(filter(keys.is_reserved, inherited), ""), keys.derived: "1", BASE_IMAGE_LABEL: base.id}
+
+
+def commit_image(
+    engine: Engine,
+    container: Resource,
+    name: str,
+    labels: dict[str, str],
+    instructions: Sequence[str] = (),
+    outdated: Image | None = None,
+) -> Image:
+    """Commit the container, and return that image or the one that another task has committed under its name.
+
+    Another task's commit can make the engine refuse ours, or untag it for a moment. A prune can remove it too.
+    """
+    for tries_left in reversed(range(_COMMIT_TRIES)):
+        refusal = None
+        try:
+            engine.commit(container, name, labels, instructions)
+        except Refused as error:
+            refusal = error
+        found = engine.image(name)
+        if found and found != outdated and found.labels.get(BASE_IMAGE_LABEL) == labels[BASE_IMAGE_LABEL]:
+            return found
+        if not tries_left or (refusal and refusal.code == 403):
+            break
+        engine.pause(0.2)
+    words = "the engine said that it was made, but does not have it"
+    raise refusal or VerificationFailed("create-image", name, 201, words)
+
+
 def is_derived(keys: LabelKeys, image: Resource) -> bool:
     """Return whether we derived the image. Labels alone cannot tell, as an image built on ours inherits them."""
     if image.labels.get(keys.id):  # Someone has committed a sandbox's container.
         return False
     if tags := image.name.split():
-        return all(tag.startswith(f"{_REPOSITORY}:") for tag in tags)
+        return all(tag.rpartition(":")[0] in (_REPOSITORY, _PREPARED_REPOSITORY) for tag in tags)
     return image.image == image.labels.get(BASE_IMAGE_LABEL, "").removeprefix("sha256:") != ""
 
 
@@ -45,11 +93,11 @@ def unused_images(engine: Engine, keys: LabelKeys, images: list[Resource]) -> li
     containers = (inspect_unless_gone(engine, each) for each in list_labelled(engine, CONTAINER, label))
     in_use = {each.image_id for each in containers if each}
     parents = {each.id: each.image for each in list_labelled(engine, IMAGE, label)}
-    unused = []
-    for image in sorted(images, key=lambda each: each.created or 0, reverse=True):  # A child goes before its parent.
-        if image.id not in in_use and image.id not in parents.values():
-            unused.append(image)
-            parents.pop(image.id, None)
+    unused: list[Resource] = []
+    # A child goes before its parent.
+    while childless := [each for each in images if each.id not in {*in_use, *parents.values()} and each not in unused]:
+        unused += childless
+        parents = {child: parent for child, parent in parents.items() if child not in {each.id for each in childless}}
     return unused
 
 

@@ -33,7 +33,7 @@ def anonymous_volumes(
 ) -> AnonymousVolumes:
     """Sort a container's unlabelled volumes by owner. `labelled` is the listing that `listed` came from."""
     names = unlabelled_volumes(listed, labelled)
-    if not names or keys.settings in listed.labels:  # The main container of sandbox_create borrows nothing.
+    if not names or listed.labels.get(keys.settings):  # The main container of sandbox_create borrows nothing.
         return AnonymousVolumes(names, set(), set())
     if keys.has_role(listed.labels):
         mains = [each for each in labelled if not keys.has_role(each.labels)]

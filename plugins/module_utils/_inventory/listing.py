@@ -106,7 +106,7 @@ def containers_of(engine: Engine, sandbox: Sandbox) -> SandboxContainers | None:
             f"Sandbox {sandbox.name} has {len(found)} main containers, and this needs just one: {describe_all(found)}."
         )
     main = inspect_unless_gone(engine, found[0]) if found else None
-    return SandboxContainers(main, sandbox.sidecars()) if main else None
+    return sandbox.around(main) if main else None
 
 
 def find_containers(engine: Engine, keys: LabelKeys, name: str) -> SandboxContainers | None:

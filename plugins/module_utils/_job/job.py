@@ -13,10 +13,12 @@ from .._disk.watch import DiskWatch
 from .._files.destination import Destination
 from .._files.source import Source, SourceInfo
 from .._files.unpack import FetchResult
-from .._resources.objects import Resource
+from .._images.prepared import Prepared
+from .._resources.objects import Image, Resource
 from .._resources.sandboxes import SandboxContainers
 from .._sandbox.instance import Instance
 from .._sandbox.sandbox_spec import SandboxSpec
+from .._setup.prepare import Setup
 from .steps import Step, StepsResult
 
 CLOSING_SECONDS = 600  # What the fetch and the saves get after the job's own timeout, and the teardown too.
@@ -29,6 +31,7 @@ def default_ttl(timeout: float, api_timeout: float) -> float:
 
 class Job(NamedTuple):
     sandbox: SandboxSpec
+    setup: Setup | None
     src: Source | None
     steps: list[Step]
     artifacts: list[Artifact]
@@ -43,7 +46,10 @@ class JobState(NamedTuple):
     job: Job
     instance: Instance  # The ledger's entry for the sandbox.
     source: SourceInfo | None = None
+    images: dict[str, Image] = {}  # By name.
+    prepared: Prepared | None = None
     containers: SandboxContainers | None = None
+    user_namespace: bool | None = None
     disk_watch: DiskWatch | None = None
     restored: Sequence[Restored] = ()  # One for each cache whose restore was tried.
     steps: StepsResult | None = None

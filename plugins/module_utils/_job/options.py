@@ -12,6 +12,7 @@ from .._artifacts.options import ARTIFACTS, read_artifacts, read_destination
 from .._cache.options import CACHE, read_caches
 from .._files.options import EXCLUDE, FETCH_LIMITS, FILES_ON, read_exclude, read_fetch_limits
 from .._sandbox.options import SANDBOX, read_sandbox
+from .._setup.options import SETUP, read_setup
 from .._source.options import read_source
 from .._step.options import read_log_path
 from .._units import parse_duration
@@ -21,6 +22,7 @@ from .step_options import STEPS, read_steps
 JOB: Spec = {
     "name": {"type": "raw"},
     **SANDBOX,
+    **SETUP,
     **STEPS,
     **CACHE,
     **EXCLUDE,
@@ -44,12 +46,22 @@ def read_job(task: Task, link: Link) -> Job:
     )
     artifacts = read_artifacts(params)
     read_exclude(params), read_fetch_limits(params)  # A mistake is refused even where they are not used.
+    sandbox, caches = read_sandbox(params, task.keys, name, ttl), read_caches(params)
+    log = link.log or read_log_path(params["log_path"])
+    steps = read_steps(params, sandbox, timeout, log, link.live)
+    if setup := read_setup(params, timeout, steps[0].command.known_secrets):
+        setup = setup._replace(command=setup.command._replace(log=log, live=link.live if params["live"] else None))
     return Job(
-        sandbox=read_sandbox(params, task.keys, name, ttl),
+        sandbox=sandbox._replace(
+            setup_digest=setup.digest if setup else None,
+            step_containers=tuple(step.container for step in steps if step.container),
+            caches_home=any(cache.has_home_path for cache in caches),
+        ),
+        setup=setup,
         src=None if params["src"] is None else read_source(params, link, of_job=True),
-        steps=read_steps(params, timeout, link.log or read_log_path(params["log_path"]), link.live),
+        steps=steps,
         artifacts=artifacts,
         dest=read_destination(params, link) if artifacts else None,
         keep_on_failure=params["keep"] == "on_failure",
-        caches=read_caches(params),
+        caches=caches,
     )

@@ -20,11 +20,12 @@ from .._errors import EngineError, PreconditionFailed, SandboxRemoved, SidecarFa
 from .._inventory.listing import list_resources, noticing_removal
 from .._report.outcome import Outcome
 from .._resources.workspace import REPO
-from .._sandbox.create_new import check_new_sandbox, create_new_sandbox
+from .._sandbox.create_new import check_new_sandbox, create_new_sandbox, obtain_images
 from .._sandbox.restart import require_running
 from .._services.failures import dead_sidecars
 from .._services.readiness import await_sidecars
 from .._services.service_spec import describe_sidecar
+from .._setup.prepare import prepare_image
 from .._source.copy import copy_into, describe_source
 from .._teardown.ledger import Ledger
 from .._teardown.stop import stop_containers
@@ -50,8 +51,21 @@ def check_sandbox(engine: Engine, ledger: Ledger, state: JobState, outcome: Outc
     return state
 
 
+def pull_images(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    return state._replace(images=obtain_images(engine, state.instance, state.job.sandbox, outcome))
+
+
+def run_setup(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    if not state.job.setup:
+        return state
+    prepared = prepare_image(engine, ledger, state.job.sandbox, state.job.setup, state.images)
+    return state._replace(prepared=outcome.include(prepared))
+
+
 def create_sandbox(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
-    return state._replace(containers=create_new_sandbox(engine, ledger, state.instance, state.job.sandbox, outcome))
+    prepared = state.prepared.found if state.prepared else None
+    made = create_new_sandbox(engine, ledger, state.instance, state.job.sandbox, state.images, prepared, outcome)
+    return state._replace(containers=made.containers, user_namespace=made.user_namespace)
 
 
 def watch_disk(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
@@ -105,7 +119,7 @@ def wait_for_sidecars(engine: Engine, ledger: Ledger, state: JobState, outcome: 
 def run_job_steps(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
     with ledger.running(state.sandbox.to_stop()):
         steps = outcome.include(
-            StepsRun(engine, ledger, state.job.sandbox, state.job.steps, state.sandbox, state.disk).run()
+            StepsRun(engine, ledger, state.job.sandbox, state.job.steps, state.images, state.sandbox, state.disk).run()
         )
     return state._replace(steps=steps, containers=steps.sandbox)
 

@@ -46,6 +46,8 @@ def _sandbox_is_worth_keeping(state: JobState, outcome: Outcome[None]) -> bool:
 # These share the job's timeout. The sidecars start while the caches and the source go in.
 WORK = (
     Phase(phases.check_paths, when=_green),
+    Phase(phases.pull_images, when=_green),
+    Phase(phases.run_setup, when=_green),
     Phase(phases.create_sandbox, when=_green),
     Phase(phases.watch_disk, when=_green),
     Phase(phases.restore_caches, when=_green),

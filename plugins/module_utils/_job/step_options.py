@@ -11,8 +11,12 @@ from .._ansible import scalars
 from .._ansible.common_options import Params, Spec
 from .._ansible.link import shorten_live_result
 from .._ansible.private import secret_values
+from .._container.container_spec import WORKSPACE_VOLUME, ContainerSpec
+from .._container.options import read_image
 from .._errors import BadInput
 from .._link.live_feed import LiveFeed
+from .._sandbox.options import read_user, require_shared_kernel
+from .._sandbox.sandbox_spec import SandboxSpec
 from .._step.command import Log
 from .._step.options import COMMAND, LIVE, read_command
 from .._text.display import quoted
@@ -27,6 +31,8 @@ _LONGEST_DEFAULT_NAME = 60
 _STEP: Spec = {
     "name": {"type": "str"},
     **COMMAND,
+    "image": {"type": "str"},
+    "read_only": {"type": "bool"},
     "live": {"type": "bool"},
     "timeout": {"type": "raw"},
     "network": {"type": "str", "choices": ["none"]},
@@ -68,12 +74,16 @@ def _is_mapping(step: object) -> bool:
     return bool(as_pairs or re.match(rf"""[\[{{\s]*["']?{option}["']?: |\[*\{{\s*["']\w+["']:""", step))
 
 
-def read_steps(params: Params, job_timeout: float, log: Log | None, live: LiveFeed | None) -> list[Step]:
+def read_steps(
+    params: Params, sandbox: SandboxSpec, job_timeout: float, log: Log | None, live: LiveFeed | None
+) -> list[Step]:
     if not 1 <= len(params["steps"] or []) <= MOST_STEPS:
         raise BadInput(f"steps must have between 1 and {MOST_STEPS} entries.")
     scalars.mapping("secrets", params["secrets"])
     secrets = Secrets(secret_values(params))
-    steps = [_step(number, given, params, job_timeout, secrets) for number, given in enumerate(params["steps"], 1)]
+    steps = [
+        _step(number, given, params, sandbox, job_timeout, secrets) for number, given in enumerate(params["steps"], 1)
+    ]
     if sum(step.command.max_output for step in steps) > LARGEST_OUTPUT_IN_ALL:
         raise BadInput(f"The max_output of all steps adds up to more than {format_size(LARGEST_OUTPUT_IN_ALL)}.")
     is_live = [params["live"] if given["live"] is None else given["live"] for given in params["steps"]]
@@ -83,7 +93,7 @@ def read_steps(params: Params, job_timeout: float, log: Log | None, live: LiveFe
     ]
 
 
-def _step(number: int, given: Params, job: Params, job_timeout: float, secrets: Secrets) -> Step:
+def _step(number: int, given: Params, job: Params, sandbox: SandboxSpec, job_timeout: float, secrets: Secrets) -> Step:
     name = _default_name(number, given, job, secrets) if given["name"] is None else secrets.mask(given["name"])
     place = f"Step {number}, {quoted(name)}"
     try:
@@ -98,9 +108,26 @@ def _step(number: int, given: Params, job: Params, job_timeout: float, secrets: 
             cut_network=given["network"] == "none",
             allow_failure=bool(given["allow_failure"]),
             when=given["when"],
+            container=_own_container(given, job, sandbox),
         )
     except BadInput as error:
         raise BadInput(f"{place}: {error}") from error
+
+
+def _own_container(given: Params, job: Params, sandbox: SandboxSpec) -> ContainerSpec | None:
+    if given["image"] is None:
+        if given["read_only"] not in (None, sandbox.main.read_only):
+            raise BadInput("read_only needs the step to have an image. For the job's own container, set it on the job.")
+        return None
+    require_shared_kernel(sandbox.main.runtime, "A step's image")
+    read_only = sandbox.main.read_only if given["read_only"] is None else given["read_only"]
+    return sandbox.main._replace(
+        image=read_image("image", given["image"]),
+        user=read_user(job["user"] if given["user"] is None else given["user"], read_only),
+        env={**sandbox.shared_env, **sandbox.main.env},
+        volumes=(WORKSPACE_VOLUME,),
+        read_only=read_only,
+    )
 
 
 def _default_name(number: int, given: Params, job: Params, secrets: Secrets) -> str:

@@ -4,10 +4,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .._container.container_spec import ContainerSpec
 from .._container.meter import Counters
 from .._disk.watch import DiskWatch
 from .._engine.engine import Engine
@@ -17,14 +18,16 @@ from .._network import proxy
 from .._network.cut import remove_proxy
 from .._network.egress import Egress, read_egress
 from .._report.outcome import Outcome
+from .._resources.objects import Image
 from .._resources.sandboxes import SandboxContainers
-from .._sandbox.restart import cut_bridge, restart_sandbox
+from .._sandbox.restart import cut_bridge, require_running, restart_sandbox
 from .._sandbox.sandbox_spec import SandboxSpec
 from .._services.failures import SidecarMonitor
 from .._services.service_spec import service_name
 from .._step.command import Command, ExecResult, Title
 from .._step.command_run import Site, run_command
 from .._step.diagnosis import quote_output
+from .._step.own_container import StepContainer, StepImage
 from .._teardown.ledger import Ledger
 from .._text.display import one_line, quoted
 
@@ -37,6 +40,7 @@ class Step(NamedTuple):
     cut_network: bool
     allow_failure: bool
     when: str
+    container: ContainerSpec | None  # None for a step in the main container.
 
 
 @dataclass
@@ -66,6 +70,7 @@ class StepsRun:
         ledger: Ledger,
         spec: SandboxSpec,
         steps: Sequence[Step],
+        images: Mapping[str, Image],
         sandbox: SandboxContainers,
         disk: DiskWatch,
     ) -> None:
@@ -73,7 +78,9 @@ class StepsRun:
         self.ledger = ledger
         self.keys = ledger.keys
         self.steps = steps
+        self.images = images
         self.disk = disk
+        self.counters: Counters | None = None  # The main container's, from the end of its last step, if still valid.
         self.sensitive = _sensitive_values(spec, steps)
         self.sidecars = SidecarMonitor(ledger.keys, spec.containers, self.sensitive)
         self.is_network_cut = False  # It becomes true once a cut has been verified.
@@ -108,33 +115,45 @@ class StepsRun:
     def _run_step(self, step: Step, place: str, wants_cut: bool) -> Outcome[ExecResult]:
         engine, result, outcome = self.engine, self.result, Outcome(ExecResult())
         with outcome.catching(), noticing_removal(engine, result.sandbox.main):
-            counters = self._make_ready(outcome, wants_cut)
+            self._make_ready(outcome, wants_cut)
             if not outcome.has_errors:
                 title = Title(step.name, f"{place}, {one_line(step.name)}", step.allow_failure)
                 command = step.command._replace(title=title, timeout=min(step.command.timeout, engine.deadline.left()))
                 site = Site(self.keys, result.sandbox.main, result.sandbox, self.disk)
-                outcome.value = outcome.conclude(run_command(engine, site, command, counters, self._look_before_stop))
+                if step.container:
+                    self._run_in_own_container(site, step.container, command, outcome)
+                else:
+                    ran = run_command(engine, site, command, self.counters, self._look_before_stop)
+                    outcome.value, self.counters = outcome.conclude(ran), ran.value.counters
         if outcome.cancelled and outcome.value.rc is None:
             outcome.value.rc = CANCELLED_CODE
         return outcome
 
-    def _make_ready(self, outcome: Outcome[ExecResult], wants_cut: bool) -> Counters | None:
-        """Cut the network and restart the sandbox, as far as that is due. Return the last step's counters, if valid."""
+    def _run_in_own_container(
+        self, job: Site, spec: ContainerSpec, command: Command, outcome: Outcome[ExecResult]
+    ) -> None:
+        engine, image = self.engine, StepImage(spec, self.images[spec.image], has_own_user=bool(command.user))
+        require_running(self.keys, job.container)  # Podman would silently start a stopped sandbox again.
+        with StepContainer(engine, self.ledger, job, image).running(outcome) as site:
+            command = command._replace(timeout=min(command.timeout, engine.deadline.left()))
+            outcome.value = outcome.conclude(run_command(engine, site, command, None, self._look_before_stop))
+
+    def _make_ready(self, outcome: Outcome[ExecResult], wants_cut: bool) -> None:
+        """Cut the network and restart the sandbox, as far as that is due."""
         engine, keys, result = self.engine, self.keys, self.result
         result.sandbox = result.sandbox._replace(main=engine.inspect(result.sandbox.main.resource))
         if wants_cut and result.sandbox.with_roles(keys, proxy.ROLES):
             self._read_egress(engine)
             result.sandbox = outcome.include(remove_proxy(engine, keys, result.sandbox))
         if result.stopped and not outcome.has_errors:
-            result.sandbox = result.sandbox.as_running(keys)
+            result.sandbox, self.counters = result.sandbox.as_running(keys), None
             watched = engine.guarded_by(self.disk.check)
             outcome.include(restart_sandbox(watched, keys, result.sandbox, engine.deadline.left()))
         if wants_cut and not outcome.has_errors:
-            has_restarted = outcome.include(cut_bridge(engine, self.ledger, result.sandbox))
+            if outcome.include(cut_bridge(engine, self.ledger, result.sandbox)):
+                self.counters = None
             self.is_network_cut = not outcome.has_errors
-            if has_restarted:
-                return None
-        return result.steps[-1].outcome.value.counters if result.steps else None
+            result.sandbox = result.sandbox._replace(main=result.sandbox.main._replace(networks=frozenset()))
 
     def _judge(self, step: Step, heading: str, ran: Outcome[ExecResult]) -> None:
         """Word a step's failure: as a warning if it is allowed, and otherwise with the end of the step's output."""

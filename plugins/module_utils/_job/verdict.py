@@ -11,6 +11,7 @@ from .._cache.generations import Restored
 from .._container.meter import Usage, total_usage
 from .._errors import CANCELLED_CODE, TIMEOUT_CODE
 from .._files.unpack import FetchResult
+from .._images.prepared import Prepared
 from .._network.egress import Egress, refusal_notes
 from .._report.outcome import Outcome
 from .._resources.objects import Resource
@@ -38,11 +39,15 @@ class JobResult(FetchResult):
     dead_services: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     disk_enforcement: str | None = None
+    user_namespace: bool | None = None
+    setup: Prepared | None = None
 
 
 def verdict(state: JobState, ran: Outcome[None], timeout: float) -> Outcome[JobResult]:
     """`ran` has been through every phase and the ledger's closing check."""
-    result = JobResult(name=state.job.sandbox.name, kept=list(state.kept))
+    result = JobResult(name=state.job.sandbox.name, kept=list(state.kept), user_namespace=state.user_namespace)
+    if state.prepared:
+        result.setup, result.rc = state.prepared, state.prepared.rc
     outcome = Outcome(result)
     outcome.conclude(ran)
     result.add(state.fetched or FetchResult())

@@ -8,7 +8,7 @@ import os
 import re
 
 from .._container.accounts import read_text
-from .._container.config import never_started_config, shared_labels
+from .._container.config import bind_mount, never_started_config, shared_labels
 from .._container.inside import ask_kernel, survey
 from .._container.temporary import TemporaryContainer
 from .._engine.engine import Engine
@@ -34,8 +34,8 @@ def remove_proxy(engine: Engine, keys: LabelKeys, containers: SandboxContainers)
     if proxies and not outcome.has_errors:
         outcome.value = containers._replace(sidecars=[each for each in containers.sidecars if each not in proxies])
         with outcome.catching():
-            if main.alive and proxy.PROXY_UID in survey(engine, main.resource).uids:
-                words = "the engine said that the proxy was removed, but a process of it is still running"
+            if main.alive and proxy.PORT in survey(engine, main).ports:
+                words = "the engine said that the proxy was removed, but its port is still open"
                 raise VerificationFailed("remove-container", proxies[0].name, 204, words)
     return outcome
 
@@ -45,7 +45,7 @@ def disconnect_bridge(engine: Engine, container: Container) -> None:
     for network in sorted(container.networks):
         engine.disconnect(container.resource, network)
     after = engine.inspect(container.resource)
-    if after.networks or (after.alive and ask_kernel(engine, container.resource).interface):
+    if after.networks or (after.alive and ask_kernel(engine, container).interface):
         words = "the engine said that it was cut, but it is still connected"
         raise VerificationFailed("disconnect-network", min(after.networks or container.networks), 200, words)
 
@@ -65,7 +65,7 @@ def dns_would_leave(engine: Engine, ledger: Ledger, main: Container) -> bool:
         config = never_started_config(
             main.image_id,
             temporary.labels,
-            Mounts=[{"Type": "bind", "Source": "/etc/resolv.conf", "Target": target, "ReadOnly": True}],
+            Mounts=[bind_mount("/etc/resolv.conf", target)],
             # Without these, the engine would make and fill a volume for each VOLUME of the image.
             Tmpfs={each.path: "rw" for each in main.mounts if each.type == "volume"},
         )

@@ -3,6 +3,8 @@
 """The two sidecars that enforce an allow-list. The sandbox itself has no interface but loopback.
 
 build -> relay (the sandbox's loopback) -> a unix socket -> proxy (Squid, on the engine's default bridge)
+
+Neither is in the sandbox's PID namespace, where a process with their uid could trace them and use their network.
 """
 
 from __future__ import annotations
@@ -11,14 +13,12 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from .._container.container_spec import HOSTNAME, ContainerSpec, Limits, Readiness
-from .._errors import PreconditionFailed
-from .._text.display import quoted
 from .._units import MIB
 from .allow import WEB_PORTS, AllowEntry
 
 DEFAULT_IMAGE = "localhost/buildhost-sandbox-proxy:latest"
 PROXY, RELAY = ROLES = ("proxy", "relay")
-PROXY_UID = 65531  # No other process of the sandbox may have this uid: it could trace Squid and use its network.
+PROXY_USER = "65531:65531"
 PORT = 63128
 URL = f"http://127.0.0.1:{PORT}"
 LOG_MARK = "egress"
@@ -64,13 +64,6 @@ acl never dst {_NEVER}
 acl private dst {_PRIVATE}
 http_access deny manager
 """
-
-
-def refuse_proxy_user(user: str, uid: int) -> None:
-    if uid == PROXY_UID:
-        raise PreconditionFailed(
-            f"user {quoted(user)} is refused: uid {PROXY_UID} runs the proxy, and could bypass it."
-        )
 
 
 def squid_config(allow: Sequence[AllowEntry]) -> str:
@@ -128,7 +121,7 @@ wait $squid"""
 until [ -S {_SOCKET} ]; do sleep 0.01; done
 exec 2>/dev/null
 {forwarders}exec {_SOCAT} TCP-LISTEN:{PORT},bind=127.0.0.1,nodelay,{_LISTEN} UNIX-CONNECT:{_SOCKET}"""
-    common = ContainerSpec(None, image, f"{PROXY_UID}:{PROXY_UID}", {}, Limits(512 * MIB, cpus, 2048))
+    common = ContainerSpec(None, image, PROXY_USER, {}, Limits(512 * MIB, cpus, 2048), has_own_lease=True)
     ports = tuple((port,) for port in (PORT, *(each.port or 0 for each in forwarded(allow))))
     return (
         common._replace(role=PROXY, command=("/bin/sh", "-c", proxy, "sh", squid_config(allow)), on_bridge=True),

@@ -14,6 +14,7 @@ from .._text.display import quoted
 from .._units import parse_timestamp
 
 DEFAULT_PREFIX = "buildhost.sandbox"
+KEEPER = "keeper"  # The role of a container that runs only the lease keeper.
 # These labels are on derived images, which sandboxes of every prefix share.
 BASE_IMAGE_LABEL = f"{DEFAULT_PREFIX}.derived.from"
 USER_NAME_LABEL = f"{DEFAULT_PREFIX}.derived.user"
@@ -39,6 +40,7 @@ class LabelKeys:
         self.user = f"{prefix}.user"
         self.settings = f"{prefix}.settings"
         self.env = f"{prefix}.env"  # On a sidecar: the names of the variables that the user gave, joined by "=".
+        self.login = f"{prefix}.login"  # Which of HOME and USER a command gets from /etc/passwd, joined by "=".
         self.derived = f"{prefix}.derived"
         self.cache = f"{prefix}.cache"
         self.cache_key = f"{prefix}.cache.key"

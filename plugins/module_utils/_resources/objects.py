@@ -71,19 +71,25 @@ class Container(NamedTuple):
     workdir: str
     env: dict[str, str]
     created: float
+    started: float
     mounts: list[Mount]
     volumes_by_name: set[str]
     volumes_from: list[str]  # The containers whose volumes it was given.
     joins: set[str]  # The containers whose namespaces it shares.
     networks: frozenset[str]
     read_only: bool
-    hardened: bool
+    is_restricted: bool  # It is not privileged, has dropped capabilities, and has no-new-privileges.
+    added_capabilities: frozenset[str]
+    has_init: bool
     runtime: str
     memory: int
     cpus: float
     pids: int
     file_size_limit: int | None
-    log_file: str  # A path on the engine's machine.
+    # These are paths on the engine's machine. Each is empty if the engine does not tell it.
+    log_file: str
+    layer: str  # The directory with what the container has changed in its root file system.
+    etc_files: dict[str, str]  # The files that the engine mounts in /etc, by name.
 
     @property
     def resource(self) -> Resource:
@@ -106,6 +112,7 @@ class Image(NamedTuple):
     user: str
     workdir: str
     ports: tuple[int, ...]  # The TCP ports that it exposes.
+    created: float = 0
 
 
 class PathInfo(NamedTuple):

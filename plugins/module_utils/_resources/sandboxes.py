@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .labels import LabelKeys
+from .labels import KEEPER, LabelKeys
 from .objects import CONTAINER, Container, Resource
 
 
@@ -28,6 +28,12 @@ class Sandbox(NamedTuple):
     def sidecars(self) -> list[Resource]:
         return [each for each in self.of_kind(CONTAINER) if self.keys.has_role(each.labels)]
 
+    def around(self, main: Container) -> SandboxContainers:
+        """Return the containers that belong with `main`. A rival create may have a keeper here too."""
+        keepers = [each for each in self.sidecars() if each.labels[self.keys.role] == KEEPER]
+        own = next((each for each in keepers if each.id in main.joins), None)
+        return SandboxContainers(main, [each for each in self.sidecars() if each not in keepers], own)
+
     def created(self) -> float | None:
         """Return when its newest resource was made. Those with a role come and go, so they count only if alone."""
         lasting = [each for each in self.resources if not self.keys.has_role(each.labels)]
@@ -43,6 +49,7 @@ class SandboxContainers(NamedTuple):
 
     main: Container
     sidecars: list[Resource]
+    keeper: Resource | None = None  # None if the lease keeper runs in the main container.
 
     def with_roles(self, keys: LabelKeys, roles: Iterable[str]) -> list[Resource]:
         return [each for each in self.sidecars if each.labels[keys.role] in roles]
@@ -53,11 +60,12 @@ class SandboxContainers(NamedTuple):
         sidecars = [
             each._replace(state="running") if each.labels[keys.role] in roles else each for each in self.sidecars
         ]
-        return SandboxContainers(self.main._replace(state="running", alive=True), sidecars)
+        return self._replace(main=self.main._replace(state="running", alive=True), sidecars=sidecars)
 
     def to_stop(self) -> list[Resource]:
         """Return the containers to stop. One that never started has no process, and its lock may block a stop."""
-        return [self.main.resource, *(sidecar for sidecar in self.sidecars if not sidecar.never_started)]
+        started = [sidecar for sidecar in self.sidecars if not sidecar.never_started]
+        return [self.main.resource, *started, *filter(None, [self.keeper])]
 
 
 def group_by_sandbox(keys: LabelKeys, resources: Iterable[Resource]) -> list[Sandbox]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._container import lease
+from .._container.container_spec import ROOT_CAPABILITIES
 from .._errors import PreconditionFailed
 from .._network import proxy
 from .._resources.labels import LabelKeys
@@ -90,6 +91,8 @@ def _sidecar_differences(
     missing = missing_sidecars(spec, keys, existing)
     found = proxy.allow_differences(stored.get("allow", []), spec.allow, missing)
     found += [(describe_sidecar(role), "absent", "present") for role in missing if role not in proxy.ROLES]
+    if not existing.keeper and (existing.main.joins or not all(each.read_only for each in spec.sidecars)):
+        found.append(("lease keeper's container", "absent", "present"))
     old_proxy, new_proxy = stored.get("proxy_image"), wanted["proxy_image"]
     if old_proxy and new_proxy and old_proxy != new_proxy:
         found.append(("proxy_image", old_proxy, new_proxy))
@@ -109,18 +112,19 @@ def differences(spec: SandboxSpec, keys: LabelKeys, container: Container, image:
         env_names, label_names, runtime = set(stored["env"]), set(stored["labels"]), stored["runtime"]
     except (LookupError, TypeError):
         return [Difference("container", "made by hand", "by sandbox_create")]
-    main = spec.main
-    hardened = container.hardened and container.user == lease.KEEPER_USER
+    main = spec.main.with_user_of(image) if image else spec.main
     base_image = stored.get("image_id", container.image_id)
     pairs = {
-        "hardening": ("whole" if hardened else "incomplete", "whole"),
+        "hardening": ("whole" if _is_hardened(container) else "incomplete", "whole"),
+        "read_only": (str(container.read_only).lower(), str(main.read_only).lower()),
+        "setup": (_script(stored.get("setup")), _script(spec.setup_digest)),
         "image": (base_image[:12], _image_id(main.image, image)),
         "writable": (str(stored.get("writable", [])), str(main.writable)),
         "network": ("bridge" if container.networks else "none", "bridge" if spec.bridge else None),
         "memory": (format_size(container.memory), format_size(main.limits.memory)),
         "cpus": (f"{container.cpus:g}", f"{main.limits.cpus:g}"),
         "pids": (str(container.pids), str(main.limits.pids)),
-        "user": (container.labels.get(keys.user, ""), main.user),
+        "user": (container.labels.get(keys.user, ""), main.user or None),
         # The inspected runtime is compared, since an engine may accept any runtime and then use its own.
         "runtime": (container.runtime if runtime else "the default", main.runtime or "the default"),
     }
@@ -136,6 +140,18 @@ def differences(spec: SandboxSpec, keys: LabelKeys, container: Container, image:
         if actual != wanted:
             found.append(Difference(f"labels {key}", *("unset" if each is None else each for each in (actual, wanted))))
     return found
+
+
+def _is_hardened(main: Container) -> bool:
+    if not main.is_restricted:
+        return False
+    if main.read_only:
+        return bool(main.has_init or main.joins) and main.user == lease.KEEPER_USER and not main.added_capabilities
+    return bool(main.joins) and main.added_capabilities <= ROOT_CAPABILITIES.keys()
+
+
+def _script(digest: str | None) -> str:
+    return f"the script {digest[:12]}" if digest else "unset"
 
 
 def require_same_quota(spec: SandboxSpec, keys: LabelKeys, labels: Mapping[str, str]) -> None:

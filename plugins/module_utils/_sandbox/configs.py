@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The configurations with which the engine creates a sandbox's main container and its sidecars."""
+"""The configurations with which the engine creates a sandbox's containers."""
 
 from __future__ import annotations
 
@@ -9,9 +9,18 @@ from collections.abc import Mapping
 
 from .._container import lease
 from .._container.config import Config, hardened_config, volume_mount, with_role
-from .._container.container_spec import HOSTNAME, ContainerSpec, VolumeSpec
-from .._resources.labels import USER_NAME_LABEL, LabelKeys
-from .._resources.workspace import HOME, REPO
+from .._container.container_spec import (
+    HOSTNAME,
+    KEEPER_CAPABILITIES,
+    ROOT_USER,
+    WORKSPACE_VOLUME,
+    ContainerSpec,
+    VolumeSpec,
+)
+from .._resources.labels import KEEPER, USER_NAME_LABEL, LabelKeys
+from .._resources.objects import Image
+from .._resources.workspace import HOME, REPO, WORKSPACE
+from .._units import MIB
 from .blueprint import Blueprint
 
 
@@ -21,9 +30,10 @@ def main_config(
     labels: dict[str, str],
     volumes: Mapping[VolumeSpec, str],
     network: str | None,
+    keeper_id: str | None,
 ) -> Config:
     """Return the main container's config. All the sandbox's resources get `labels`. `volumes` has their names."""
-    spec, main, base, derived = blueprint.spec, blueprint.spec.main, blueprint.base, blueprint.derived[0]
+    spec, main, base = blueprint.spec, blueprint.spec.main, blueprint.base
     settings = {
         "env": sorted(main.env),
         "labels": sorted(spec.labels),
@@ -34,24 +44,81 @@ def main_config(
         "helpers": {each.role: each.ready._asdict() for each in spec.sidecars},
         "allow": [str(each) for each in spec.allow],
         **blueprint.sidecar_settings,
+        **({"setup": spec.setup_digest} if spec.setup_digest else {}),
+        **({"home": blueprint.home} if blueprint.home else {}),
     }
-    user = {"USER": derived.labels[USER_NAME_LABEL]} if USER_NAME_LABEL in derived.labels else {}
-    keeper = main._replace(
-        image=derived.id,
-        command=tuple(lease.keeper_command(keys.expiry(labels) or 0)),
-        user=lease.KEEPER_USER,
-        env=lease.keeper_env({"HOME": HOME, **user, **spec.shared_env, **main.env}, base.env),
-    )
     hosts = [f"{name}:{address}" for name, address in ((HOSTNAME, "127.0.0.1"), *spec.hosts)]
-    host: Config = {"Init": True, "NetworkMode": network or "none", "ExtraHosts": hosts}
-    if spec.sidecars:  # A sidecar has no capability with which to listen on port 22 or 80.
+    host: Config = {"NetworkMode": network or "none", "ExtraHosts": hosts}
+    if spec.sidecars or keeper_id:  # Neither a sidecar nor root has the capability to listen on port 22 or 80.
         host["Sysctls"] = {"net.ipv4.ip_unprivileged_port_start": "0"}
-    return {
-        **hardened_config(keeper, labels, _mounts(main, keys, labels, volumes), **host),
-        "Hostname": HOSTNAME,
-        "WorkingDir": REPO,
-        "Labels": {**labels, keys.user: main.user, keys.settings: json.dumps(settings)},
-    }
+    config = command_container_config(
+        main._replace(env={**spec.shared_env, **main.env}),
+        (base, blueprint.derived[0]),
+        keys,
+        {**labels, keys.settings: json.dumps(settings)},
+        _mounts(main, keys, labels, volumes),
+        keeper_id,
+        **host,
+    )
+    return {**config, "Hostname": HOSTNAME}
+
+
+def command_container_config(
+    spec: ContainerSpec,
+    images: tuple[Image, Image],
+    keys: LabelKeys,
+    labels: dict[str, str],
+    mounts: list[Config],
+    keeper_id: str | None,
+    **host: object,
+) -> Config:
+    """Return the config of a container that commands run in. `images` are the user's, and the one to run.
+
+    It shares the processes of the container `keeper_id`. Without one, it runs the lease keeper itself.
+    """
+    base, image = images
+    labels, process = {**labels, keys.user: spec.user}, spec._replace(image=image.id, workdir=REPO)
+    if spec.read_only:
+        name = {"USER": image.labels[USER_NAME_LABEL]} if USER_NAME_LABEL in image.labels else {}
+        env = lease.keeper_env({"HOME": HOME, **name, **spec.env}, base.env)
+        process = process._replace(user=lease.KEEPER_USER, env=env)
+    else:
+        process = process._replace(user=ROOT_USER)
+        labels[keys.login] = "=".join(name for name in ("HOME", "USER") if not {**base.env, **spec.env}.get(name))
+    if not keeper_id:
+        keeper = process._replace(command=lease.keeper_command(keys.expiry(labels) or 0))
+        return hardened_config(keeper, labels, mounts, Init=True, **host)
+    idle = process._replace(command=("/bin/sh", "-c", lease.IDLE_SCRIPT))
+    return {**hardened_config(idle, labels, mounts, PidMode=f"container:{keeper_id}", **host), "OpenStdin": True}
+
+
+def keeper_config(
+    blueprint: Blueprint, keys: LabelKeys, labels: dict[str, str], volumes: Mapping[VolumeSpec, str]
+) -> Config:
+    """Return the config of the keeper's own container. It has nothing that can be written, and none of the user's env.
+
+    The workspace is mounted only so that its free space can be read where no command can interfere.
+    """
+    main, base = blueprint.spec.main, blueprint.base
+    spec = ContainerSpec(
+        role=KEEPER,
+        image=base.id,
+        user=ROOT_USER,
+        env=lease.keeper_env({}, base.env),
+        limits=main.limits._replace(memory=64 * MIB, pids=64),
+        runtime=main.runtime,
+        command=lease.separate_keeper_command(keys.expiry(labels) or 0),
+    )
+    config = hardened_config(
+        spec,
+        with_role(keys, labels, KEEPER),
+        [volume_mount(volumes[WORKSPACE_VOLUME], WORKSPACE, labels, copy_image=False, read_only=True)],
+        CapAdd=list(KEEPER_CAPABILITIES),
+        Init=False,
+        # Without these, the engine would make and fill a volume for each VOLUME of the image.
+        Tmpfs={path: "ro" for path in base.volumes if path.rstrip("/") != WORKSPACE},
+    )
+    return {**config, "OpenStdin": True, "NetworkDisabled": True}
 
 
 def sidecar_config(
@@ -62,8 +129,12 @@ def sidecar_config(
     earlier: Mapping[str | None, str],
 ) -> Config:
     """Return a sidecar's config. `earlier` has the ids of the containers that exist by now, by role."""
-    main = f"container:{earlier[None]}"
-    host: Config = {"PidMode": main, "NetworkMode": "bridge" if sidecar.on_bridge else main}
+    host: Config = {"NetworkMode": "bridge" if sidecar.on_bridge else f"container:{earlier[None]}"}
+    if sidecar.has_own_lease:
+        host["Init"] = True
+        sidecar = sidecar._replace(command=lease.ending_with_the_lease(sidecar.command, keys.expiry(labels) or 0))
+    else:
+        host["PidMode"] = f"container:{earlier.get(KEEPER, earlier[None])}"
     if sidecar.on_bridge or sidecar.shares_ipc_of:
         host["IpcMode"] = f"container:{earlier[sidecar.shares_ipc_of]}" if sidecar.shares_ipc_of else "shareable"
     return hardened_config(

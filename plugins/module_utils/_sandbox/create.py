@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ from .._disk.space import disk_enforcement
 from .._disk.watch import DiskWatch
 from .._engine.engine import Engine
 from .._errors import OutOfDisk, PreconditionFailed, VerificationFailed
+from .._images.derived_images import prepared_name
+from .._images.prepared import Prepared
 from .._images.pull import obtain_image, present_image
 from .._network.cut import remove_proxy
 from .._report.outcome import Outcome
@@ -34,12 +37,24 @@ from .start import start_sandbox
 class CreateResult:
     sandbox: SandboxInfo | None = None
     disk_enforcement: str | None = None
+    user_namespace: bool | None = None
+    setup: Prepared | None = None
+
+
+# Finds or makes the image that `setup` asks for. It gets the sandbox's images by name.
+Prepare = Callable[[dict[str, Image]], Outcome[Prepared]]
 
 
 def create(
-    engine: Engine, ledger: Ledger, spec: SandboxSpec, *, recreate: bool = False, check_mode: bool = False
+    engine: Engine,
+    ledger: Ledger,
+    spec: SandboxSpec,
+    prepare: Prepare | None,
+    *,
+    recreate: bool = False,
+    check_mode: bool = False,
 ) -> Outcome[CreateResult]:
-    creator = SandboxCreator(engine, ledger, with_default_cpus(engine, spec), recreate)
+    creator = SandboxCreator(engine, ledger, with_default_cpus(engine, spec), prepare, recreate)
     with creator.outcome.catching():
         if check_mode:
             creator.predict()
@@ -51,12 +66,15 @@ def create(
 class SandboxCreator:
     """Runs one create. The ledger undoes what it makes or starts, unless the sandbox is finally seen running."""
 
-    def __init__(self, engine: Engine, ledger: Ledger, spec: SandboxSpec, recreate: bool) -> None:
+    def __init__(
+        self, engine: Engine, ledger: Ledger, spec: SandboxSpec, prepare: Prepare | None, recreate: bool
+    ) -> None:
         self.outcome = Outcome(CreateResult())
         self._engine = engine
         self._ledger = ledger
         self._keys = ledger.keys
         self._spec = spec
+        self._prepare = prepare
         self._recreate = recreate
         self._instance = Instance(ledger.keys, spec.name)
         self._images: dict[str, Image] = {}
@@ -91,13 +109,19 @@ class SandboxCreator:
 
     def _replace(self, sandbox: Sandbox, old: SandboxContainers | None) -> None:
         engine, outcome = self._engine, self.outcome
-        draw = partial(draw_blueprint, engine, self._ledger, self._instance, self._spec, self._images, outcome)
         workspace = workspace_to_reuse(self._spec, sandbox, old)
+        outcome.value.setup = outcome.include(self._prepare(self._images)) if self._prepare else None
+        if outcome.has_errors:
+            return
+        prepared = outcome.value.setup.found if outcome.value.setup else None
+        draw = partial(
+            draw_blueprint, engine, self._ledger, self._instance, self._spec, self._images, prepared, outcome
+        )
         if old:
-            draw()  # If no image can be derived, the old containers must stay.
+            user = draw().spec.main.user  # If no image can be derived, the old containers must stay.
             if self._has_failed(remove_old_containers(engine, sandbox, old)):
                 return
-            if old.main.labels.get(self._keys.user) != self._spec.main.user:
+            if old.main.labels.get(self._keys.user) != user:
                 outcome.warnings.append(
                     "The sandbox's user has changed, but the files in its workspace keep their owner."
                 )
@@ -109,6 +133,8 @@ class SandboxCreator:
         self._keep_if_running(containers, self._instance)
 
     def _reuse(self, existing: SandboxContainers) -> None:
+        if digest := self._spec.setup_digest:
+            self.outcome.value.setup = Prepared(prepared_name(self._spec.main.image, digest), reused=True)
         if not self._spec.allow:
             cut = remove_proxy(self._engine, self._keys, existing)
             if self._has_failed(cut):
@@ -131,7 +157,8 @@ class SandboxCreator:
         return removal.has_errors
 
     def _start(self, containers: SandboxContainers) -> None:
-        sidecars = self.outcome.include(start_sandbox(self._engine, self._ledger, containers, self._spec))
+        started = self.outcome.include(start_sandbox(self._engine, self._ledger, containers, self._spec))
+        sidecars, self.outcome.value.user_namespace = started
         if sidecars and not self.outcome.has_errors:
             with self.outcome.catching(), DiskWatch(self._engine, self._ledger, containers).running() as disk:
                 await_sidecars(self._engine.guarded_by(disk.check), self._keys, containers.main, sidecars)

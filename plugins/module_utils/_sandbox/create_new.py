@@ -5,11 +5,12 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._engine.engine import Engine
 from .._images.pull import obtain_image, present_image
 from .._report.outcome import Outcome
+from .._resources.objects import Image
 from .._resources.sandboxes import SandboxContainers
 from .._teardown.ledger import Ledger
 from .blueprint import draw_blueprint, with_default_cpus
@@ -27,15 +28,32 @@ def check_new_sandbox(engine: Engine, instance: Instance, spec: SandboxSpec) -> 
         present_image(engine, name, spec.pull)
 
 
-def create_new_sandbox(
-    engine: Engine, ledger: Ledger, instance: Instance, spec: SandboxSpec, outcome: Outcome[Any]
-) -> SandboxContainers | None:
-    """Return the started containers, or None after a failure. The caller must wait for the sidecars to be ready."""
-    spec = with_default_cpus(engine, spec)
+def obtain_images(engine: Engine, instance: Instance, spec: SandboxSpec, outcome: Outcome[Any]) -> dict[str, Image]:
+    """Return the sandbox's images by name. A name that is in use is refused before any pull."""
+    engine.connect()
     instance.refuse_others(engine)
-    images = {name: obtain_image(engine, name, spec.pull, outcome) for name in spec.image_names}
-    containers = provision(
-        engine, ledger, instance, partial(draw_blueprint, engine, ledger, instance, spec, images, outcome)
+    return {name: obtain_image(engine, name, spec.pull, outcome) for name in spec.image_names}
+
+
+class NewSandbox(NamedTuple):
+    containers: SandboxContainers | None = None  # None after a failure.
+    user_namespace: bool | None = None
+
+
+def create_new_sandbox(
+    engine: Engine,
+    ledger: Ledger,
+    instance: Instance,
+    spec: SandboxSpec,
+    images: dict[str, Image],
+    prepared: Image | None,
+    outcome: Outcome[Any],
+) -> NewSandbox:
+    """Create and start the containers. The caller must wait for the sidecars to be ready."""
+    spec = with_default_cpus(engine, spec)
+    draw = partial(draw_blueprint, engine, ledger, instance, spec, images, prepared, outcome)
+    containers = provision(engine, ledger, instance, draw)
+    started = outcome.include(start_sandbox(engine, ledger, containers, spec))
+    return (
+        NewSandbox() if outcome.has_errors else NewSandbox(containers.as_running(ledger.keys), started.user_namespace)
     )
-    outcome.include(start_sandbox(engine, ledger, containers, spec))
-    return None if outcome.has_errors else containers.as_running(ledger.keys)

@@ -9,8 +9,8 @@ import re
 from .._ansible import scalars
 from .._ansible.common_options import Params, Spec, parse_name
 from .._ansible.scalars import require_nonempty
-from .._container.container_spec import WORKSPACE_VOLUME, ContainerSpec
-from .._container.options import parse_user, read_image, read_limits, read_writable
+from .._container.container_spec import DEFAULT_USER, WORKSPACE_VOLUME, ContainerSpec
+from .._container.options import READ_ONLY, parse_user, read_image, read_limits, read_read_only, read_writable
 from .._disk.options import DISK, read_disk
 from .._errors import BadInput
 from .._network import proxy
@@ -29,7 +29,8 @@ SANDBOX: Spec = {
     "cpus": {"type": "float"},
     "pids": {"type": "int", "default": 512},
     **DISK,
-    "user": {"type": "str", "default": "1000:1000"},
+    "user": {"type": "str"},
+    **READ_ONLY,
     "env": {"type": "dict"},
     "labels": {"type": "dict"},
     "runtime": {"type": "str"},
@@ -38,25 +39,24 @@ SANDBOX: Spec = {
 
 
 def read_sandbox(params: Params, keys: LabelKeys, name: object, ttl: float) -> SandboxSpec:
+    read_only = read_read_only(params)
     main = ContainerSpec(
         role=None,
         image=read_image("image", params["image"]),
-        user=parse_user(require_nonempty("user", params["user"])),
+        user=read_user(params["user"], read_only),
         env=scalars.mapping("env", params["env"]),
         limits=read_limits(params),
         runtime=params["runtime"] or None,
         volumes=(WORKSPACE_VOLUME, *read_writable(params["writable"], "writable", has_keeper=True)),
+        read_only=read_only,
     )
     labels = scalars.mapping("labels", params["labels"])
     for key in filter(keys.is_reserved, labels):
         raise BadInput(f"labels cannot contain {quoted(key)}: labels under {keys.prefix} are reserved.")
     allow, services = read_allow(params), read_services(params)
     sidecars = [*services.values(), *read_proxy(params, allow, services, main.limits.cpus)]
-    if sidecars and re.search("runsc|gvisor|kata|krun", main.runtime or ""):
-        raise BadInput(
-            f"allow and services cannot be used with the runtime {quoted(main.runtime)}: they share the sandbox's "
-            "network and processes, and under that runtime each container has a kernel of its own."
-        )
+    if sidecars or not read_only:
+        require_shared_kernel(main.runtime, "allow and services" if sidecars else "read_only: false")
     return SandboxSpec(
         name=parse_name(name),
         ttl=ttl,
@@ -69,3 +69,18 @@ def read_sandbox(params: Params, keys: LabelKeys, name: object, ttl: float) -> S
         shared_env=proxy.proxy_variables(services) if allow else {},
         disk=read_disk(params),
     )
+
+
+def read_user(given: str | None, read_only: bool) -> str:
+    """Return the user that commands run as, or "" for the image's own."""
+    if given is None:
+        return DEFAULT_USER if read_only else ""
+    return parse_user(require_nonempty("user", given))
+
+
+def require_shared_kernel(runtime: str | None, options: str) -> None:
+    if re.search("runsc|gvisor|kata|krun", runtime or ""):
+        raise BadInput(
+            f"{options} cannot be used with the runtime {quoted(runtime)}: that needs containers which share their "
+            "network or processes, and under that runtime each container has a kernel of its own."
+        )

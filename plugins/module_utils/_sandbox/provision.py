@@ -16,13 +16,13 @@ from .._engine.podman import is_name_conflict
 from .._errors import PreconditionFailed, Refused
 from .._images.derived_images import any_is_gone
 from .._report.message import describe
-from .._resources.labels import container_name, has_labels, workspace_name
+from .._resources.labels import KEEPER, container_name, has_labels, workspace_name
 from .._resources.objects import CONTAINER, NETWORK, VOLUME, Resource
 from .._resources.sandboxes import SandboxContainers
 from .._teardown.ledger import Ledger
 from .blueprint import Blueprint
 from .compare import differences
-from .configs import main_config, sidecar_config
+from .configs import keeper_config, main_config, sidecar_config
 from .existing import WAIT_FOR_RIVAL
 from .instance import Instance
 
@@ -71,6 +71,7 @@ class _Provisioner:
         self._stem = f"{container_name(keys, spec.name)}_{instance.id[:8]}"  # No rival's resource has such a name.
         self._volumes: dict[VolumeSpec, str] = {}
         self._network: str | None = None
+        self._keeper: Resource | None = None
 
     def create_or_adopt(self, workspace: str | None, adopt: Adopt | None) -> SandboxContainers:
         """Create the containers, or return a rival's if it was first. The main container's name is the lock."""
@@ -119,7 +120,11 @@ class _Provisioner:
                 self._instance, NETWORK, self._stem, lambda: engine.create_network(self._stem, self._labels)
             ).name
         limits = self._file_limits(workspace)
-        config = main_config(blueprint, keys, self._labels, volumes, self._network)
+        if spec.needs_keeper_container and not self._keeper:
+            config = keeper_config(blueprint, keys, self._labels, volumes)
+            self._keeper = self._container(f"{self._stem}_{KEEPER}", config)
+        ids: dict[str | None, str] = {KEEPER: self._keeper.id} if self._keeper else {}
+        config = main_config(blueprint, keys, self._labels, volumes, self._network, ids.get(KEEPER))
         main = engine.inspect(self._container(container_name(keys, spec.name), with_file_limits(config, limits)))
         # If a prune took the volume just before the container mounted it, Podman has made it anew, with no labels.
         if not engine.traits.honours_no_copy and not (mounted := self._inspect_volume(workspace)).labels:
@@ -128,7 +133,7 @@ class _Provisioner:
         # An engine that cannot enforce a setting drops it, with at most a warning.
         for difference in differences(spec, keys, main, blueprint.base):
             raise PreconditionFailed(f"The engine did not make the sandbox as asked: its {difference}.")
-        sidecars, ids = [], {spec.main.role: main.id}
+        sidecars, ids[spec.main.role] = [], main.id
         for sidecar in spec.sidecars:
             labels = {**self._labels, keys.env: "=".join(sidecar.env)}
             if not sidecar.on_bridge:
@@ -136,7 +141,7 @@ class _Provisioner:
             config = with_file_limits(sidecar_config(sidecar, keys, labels, volumes, ids), limits)
             sidecars.append(self._container(f"{self._stem}_{sidecar.role}", config))
             ids[sidecar.role] = sidecars[-1].id
-        return SandboxContainers(main, sidecars)
+        return SandboxContainers(main, sidecars, self._keeper)
 
     def _file_limits(self, workspace: str) -> FileLimits:
         made = [each for each in self._instance.created if each.key == (VOLUME, workspace)]

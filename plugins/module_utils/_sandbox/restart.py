@@ -34,7 +34,8 @@ def restart_sandbox(
     with outcome.catching():
         main = before.main
         sidecars = [engine.cleanup_phase().inspect(each) for each in before.sidecars if each.state == "running"]
-        engine.cleanup_phase().start(main.resource)
+        for each in filter(None, [before.keeper, main.resource]):
+            engine.cleanup_phase().start(each)
         after = engine.cleanup_phase().inspect(main.resource)
         outcome.changed = True
         outcome.confirm()
@@ -43,13 +44,19 @@ def restart_sandbox(
             raise VerificationFailed("start-container", main.name, 204, words)
         if regained := after.networks - main.networks:
             raise PreconditionFailed(f"The restart put the sandbox back on network {one_line(min(regained))}.")
-        if keys.settings in after.labels:  # A container that was made by hand may have no limits, and no shell.
-            report = ask_kernel(engine.cleanup_phase(), after.resource)
+        if after.labels.get(keys.settings):  # A container that was made by hand may have no limits, and no shell.
+            report = ask_kernel(engine.cleanup_phase(), after)
             limits = Limits(after.memory, after.cpus, after.pids)
-            if objection := report.objection(limits, after.runtime, networked=bool(after.networks)):
+            if objection := report.objection(
+                limits,
+                after.runtime,
+                networked=bool(after.networks),
+                read_only=after.read_only,
+                has_keeper=bool(before.keeper),
+            ):
                 raise PreconditionFailed(f"The sandbox did not come back as it was: {objection}")
-        start_sidecars(engine.cleanup_phase(), keys, sidecars)
-        if not engine.cancellation.reason:
+        outcome.include(start_sidecars(engine.cleanup_phase(), keys, after, sidecars))
+        if not (outcome.has_errors or engine.cancellation.reason):
             await_sidecars(engine.next_phase(ready_within), keys, main, sidecars)
     if outcome.failed:
         outcome.conclude(Running(before.to_stop()).undo(engine, engine.api_timeout))

@@ -21,6 +21,9 @@ class SandboxSpec(NamedTuple):
     hosts: tuple[tuple[str, str], ...]  # Further names for /etc/hosts, with their addresses.
     shared_env: dict[str, str]  # The build and its services get these variables, unless they set them themselves.
     disk: int | None  # The most that the sandbox and its services may write.
+    setup_digest: str | None = None  # That of the script which prepares the main container's image.
+    step_containers: tuple[ContainerSpec, ...] = ()  # Each of these lasts for one step of a job.
+    caches_home: bool = False  # Whether a cache has a path under ~.
 
     @property
     def main(self) -> ContainerSpec:
@@ -31,5 +34,10 @@ class SandboxSpec(NamedTuple):
         return self.containers[1:]
 
     @property
+    def needs_keeper_container(self) -> bool:
+        """Whether a root in the sandbox can change its uid, and so could stop a keeper in the main container."""
+        return not all(each.read_only for each in (*self.containers, *self.step_containers))
+
+    @property
     def image_names(self) -> list[str]:
-        return list(dict.fromkeys(each.image for each in self.containers))
+        return list(dict.fromkeys(each.image for each in (*self.containers, *self.step_containers)))

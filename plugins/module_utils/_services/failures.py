@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .._container.container_spec import ContainerSpec
 from .._container.meter import counters_from_host
+from .._container.writable import mentions_a_refused_write
 from .._engine.engine import Engine, in_parallel
 from .._errors import EngineError
 from .._inventory.listing import list_labelled
@@ -82,4 +83,6 @@ def sidecar_report(
     with suppress(EngineError):
         private = [value for key, value in sidecar.env.items() if key in sidecar.labels.get(keys.env, "").split("=")]
         lines = last_lines(engine.logs(sidecar.resource), _LINES_SHOWN, [*private, *sensitive])
-    return "\n".join([f"The {name} {what}.", *(f"  {name.split()[-1]}| {line}" for line in lines)])
+    may_write = service_name(sidecar.labels[keys.role]) and sidecar.read_only and mentions_a_refused_write(lines)
+    hint = " If it has to change its system or to start as root, give it read_only: false." if may_write else ""
+    return "\n".join([f"The {name} {what}.{hint}", *(f"  {name.split()[-1]}| {line}" for line in lines)])

@@ -10,7 +10,7 @@ import shlex
 from .._ansible import scalars
 from .._ansible.common_options import Params, Spec
 from .._container.container_spec import HOSTNAME, ContainerSpec, Readiness
-from .._container.options import parse_user, read_image, read_limits, read_writable
+from .._container.options import READ_ONLY, parse_user, read_image, read_limits, read_read_only, read_writable
 from .._errors import BadInput
 from .._text.display import quoted
 from .._units import parse_duration
@@ -26,6 +26,7 @@ _SERVICE: Spec = {
     "command": {"type": "raw"},
     "user": {"type": "str"},
     "writable": {"type": "list", "elements": "str", "default": []},
+    **READ_ONLY,
     "memory": {"type": "raw", "default": "2GiB"},
     "cpus": {"type": "float"},
     "pids": {"type": "int", "default": 512},
@@ -73,6 +74,7 @@ def _service(role: str, given: Params) -> ContainerSpec:
         limits=read_limits(given),
         command=_words("command", given["command"]),
         volumes=read_writable(given["writable"], role, has_keeper=False),
+        read_only=read_read_only(given),
         allow_failure=bool(given["allow_failure"]),
         ready=Readiness(
             _words("ready", ["/bin/sh", "-c", ready] if isinstance(ready, (str, bool)) else ready), (), timeout

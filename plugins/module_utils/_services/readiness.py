@@ -10,9 +10,12 @@ from .._engine.deadline import Deadline
 from .._engine.engine import Engine, in_parallel
 from .._errors import Refused, SidecarFailed, TimedOut, VerificationFailed
 from .._network import proxy
+from .._report.outcome import Outcome
 from .._resources.labels import LabelKeys
 from .._resources.objects import Container
+from .._teardown.stop import stop_containers
 from .failures import sidecar_report
+from .service_spec import service_name
 
 LONGEST_WAIT = 3600  # The most that ready_timeout may be.
 _NO_LOOPBACK = (
@@ -21,7 +24,23 @@ _NO_LOOPBACK = (
 )
 
 
-def start_sidecars(engine: Engine, keys: LabelKeys, sidecars: list[Container]) -> None:
+def start_sidecars(engine: Engine, keys: LabelKeys, main: Container, sidecars: list[Container]) -> Outcome[None]:
+    """Start the sidecars that are not running, and again those that are left in an earlier life's namespace."""
+    dead = [each for each in sidecars if not each.alive]
+    stranded = [
+        each
+        for each in sidecars
+        if each.alive
+        and (each.joins & {other.id for other in dead} or (main.id in each.joins and each.started < main.started))
+    ]
+    outcome = stop_containers(engine, [each.resource for each in stranded])
+    if not outcome.has_errors:
+        with outcome.catching():
+            _start_in_order(engine, keys, dead + stranded)
+    return outcome
+
+
+def _start_in_order(engine: Engine, keys: LabelKeys, sidecars: list[Container]) -> None:
     """Start the sidecars in parallel, but each after the sidecars whose namespaces it joins."""
     started: list[Container] = []
     while sidecars:
@@ -39,7 +58,7 @@ def start_sidecars(engine: Engine, keys: LabelKeys, sidecars: list[Container]) -
 
 
 def await_sidecars(engine: Engine, keys: LabelKeys, main: Container, sidecars: list[Container]) -> None:
-    """Wait until the sidecars are ready. Verify that the ones we made share the main container's PID namespace."""
+    """Wait until the sidecars are ready. Verify that our services share the main container's PID namespace."""
     stored = keys.stored_settings(main.labels).get("helpers", {})
     began, pause = Deadline(0), 0.05
     pending = {each.id: (each, Readiness(**stored.get(each.labels[keys.role], {}))) for each in sidecars}
@@ -49,7 +68,7 @@ def await_sidecars(engine: Engine, keys: LabelKeys, main: Container, sidecars: l
         try:
             waiting = engine.within(max(time_left, 0))
             ports = [group for _, ready in pending.values() for group in ready.ports]
-            seen = survey(waiting, main.resource, ports) if stored and (ports or not seen) else seen
+            seen = survey(waiting, main, ports) if stored and (ports or not seen) else seen
             passed = in_parallel(lambda each: _is_healthy(waiting, *each), list(pending.values()))  # noqa: B023
         except TimedOut:
             if not waiting.deadline.passed() or engine.deadline.passed():
@@ -68,8 +87,8 @@ def await_sidecars(engine: Engine, keys: LabelKeys, main: Container, sidecars: l
             engine.pause(pause)
             pause = min(1.5 * pause, 1)
     for sidecar in sidecars:
-        is_ours = sidecar.labels[keys.role] in stored and sidecar.user.partition(":")[0].isdecimal()
-        if is_ours and seen and int(sidecar.user.partition(":")[0]) not in seen.uids:
+        role = sidecar.labels[keys.role]
+        if role in stored and service_name(role) and seen and not seen.has_process_of(sidecar.id):
             words = "the engine said that it shares the sandbox's processes, but the lease would not end it"
             raise VerificationFailed("start-container", sidecar.name, 204, words)
 

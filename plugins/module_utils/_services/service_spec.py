@@ -8,9 +8,8 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from .._container.container_spec import ContainerSpec, VolumeSpec
+from .._container.container_spec import ROOT_USER, ContainerSpec, VolumeSpec
 from .._errors import PreconditionFailed
-from .._network.proxy import refuse_proxy_user
 from .._resources.labels import OWN_WORKDIR_LABEL, USER_IDS_LABEL
 from .._resources.objects import Image
 from .._units import format_size
@@ -40,6 +39,7 @@ def service_settings(sidecars: Sequence[ContainerSpec], image_ids: Mapping[str, 
             "ready": digest(service.ready.argv),
             "user": service.user or "the default",
             "writable": str(service.writable),
+            "read_only": str(service.read_only).lower(),
             "memory": format_size(service.limits.memory),
             "cpus": f"{service.limits.cpus:g}",
             "pids": str(service.limits.pids),
@@ -62,16 +62,16 @@ def service_differences(
                 yield (f"service {name}'s {key}", *shown)
 
 
-def complete_service(service: ContainerSpec, base: Image, derived: Image, has_proxy: bool) -> ContainerSpec:
+def complete_service(service: ContainerSpec, base: Image, derived: Image) -> ContainerSpec:
     """Return the service with the user, command, volumes and ports that its images give it."""
-    user, own_workdir = derived.labels[USER_IDS_LABEL], derived.labels.get(OWN_WORKDIR_LABEL)
-    if has_proxy:
-        refuse_proxy_user(user, int(user.partition(":")[0]))
     command = (*base.entrypoint, *(service.command or base.command))
     if not command:
         raise PreconditionFailed(f"The {describe_sidecar(service.role)} needs a command: its image has none.")
-    # /run is a volume, because a tmpfs would hide the directories that the image has there.
-    paths = {*service.writable, *base.volumes, "/run", *([base.workdir] if own_workdir else [])}
+    user, paths = service.user or base.user or ROOT_USER, {*service.writable, *base.volumes}
+    if service.read_only:
+        user = derived.labels[USER_IDS_LABEL]
+        # /run is a volume, because a tmpfs would hide the directories that the image has there.
+        paths |= {"/run", *([base.workdir] if derived.labels.get(OWN_WORKDIR_LABEL) else [])}
     return service._replace(
         image=derived.id,
         user=user,

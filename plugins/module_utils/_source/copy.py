@@ -19,7 +19,7 @@ from .._resources.objects import Container, PathInfo
 from .._resources.workspace import WORKSPACE, absolute, means_contents
 from .._teardown.ledger import Ledger
 from .._text.display import quoted
-from .._transfer.paths import ResolvedPath, lstat, resolve
+from .._transfer.paths import ResolvedPath, lstat, resolve, with_home
 from .._transfer.route import Route, TemporaryRoute
 
 
@@ -35,10 +35,10 @@ def copy(engine: Engine, ledger: Ledger, name: str, src: Source, dest: str, chec
         info = describe_source(engine, src)
         if check_mode:
             if containers := outcome.conclude(predict_use(engine, keys, name)):
-                _destination(engine, containers.main, dest)
+                _destination(engine, containers.main, with_home(engine, keys, containers.main, dest))
             return outcome
         main = require_containers(engine, keys, name).main
-        outcome = copy_into(TemporaryRoute(engine, ledger, main), src, info, dest)
+        outcome = copy_into(TemporaryRoute(engine, ledger, main), src, info, with_home(engine, keys, main, dest))
         outcome.warnings += info.warnings
         if outcome.changed and outcome.failed and not outcome.value.files and not outcome.met(SandboxRemoved):
             outcome.problems.append("The copy did not finish, but a part of it may have arrived.")

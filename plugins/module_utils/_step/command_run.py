@@ -150,7 +150,9 @@ class _CommandRun:
             outcome.problems.append(
                 diagnosis.why_it_exited(self.engine, keys, container, state.code, self.began, limits)
             )
-            outcome.problems += diagnosis.root_hint(self.command.user, container.labels.get(keys.user), stderr)
+            outcome.problems += diagnosis.permission_hint(
+                keys, container, self.command.user, state.code, self.output.ends().values()
+            )
         elif result.out_of_memory or self._engine_saw_oom_kill(result.counters):
             result.out_of_memory = True
             outcome.problems.append(f"The command exited with code 0. {diagnosis.out_of_memory(container)}")

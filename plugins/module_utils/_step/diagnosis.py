@@ -6,12 +6,13 @@ from __future__ import annotations
 
 import re
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from .._container import lease
+from .._container.container_spec import is_root
 from .._container.meter import Counters, free_space, increase
-from .._container.writable import SCRATCH
+from .._container.writable import SCRATCH, mentions_a_refused_write
 from .._disk.limits import is_quota
 from .._engine.engine import Engine
 from .._errors import SandboxError
@@ -27,6 +28,7 @@ from .command import SIGNALLED, Command, signal_of
 
 _TIME_TO_ASK = 2.0
 _LINES_SHOWN = 15
+_NOT_EXECUTABLE = 126
 _SHARED_MEMORY = "/dev/shm"
 # These are the words of runc, crun and gVisor for a command, directory or user that is missing or unusable.
 _WRONG_COMMAND = re.compile(r'exec: "|executable|chdir|working directory|unable to find (user|group)')
@@ -99,13 +101,23 @@ def _why_killed(engine: Engine, keys: LabelKeys, container: Container, began: fl
     return ""
 
 
-def root_hint(user: str | None, owner: str | None, stderr: str) -> list[str]:
-    def is_root(given: str | None) -> bool:
-        return (given or "").partition(":")[0] in ("root", "0")
-
-    if not (is_root(user) and owner and not is_root(owner) and "permission denied" in stderr.lower()):
+def permission_hint(
+    keys: LabelKeys, container: Container, user: str | None, code: int, ends: Iterable[str]
+) -> list[str]:
+    """Return what to do about a failure that the read-only system or the missing root may have caused."""
+    owner = container.labels.get(keys.user)
+    if not (owner and container.read_only and code != _NOT_EXECUTABLE and mentions_a_refused_write(ends)):
         return []
-    return ["In a sandbox root has no capabilities, so it cannot write to the workspace, which another user owns."]
+    hint = (
+        "The sandbox's system is read-only. To add packages or tools, install them in setup. "
+        "To let the commands change the system as root, set read_only: false."
+    )
+    if is_root(user or "") and not is_root(owner):
+        return [
+            "In a sandbox root has no capabilities, so it cannot write to the workspace, which another user owns.",
+            hint,
+        ]
+    return [hint]
 
 
 def quote_output(ends: Mapping[str, str], sensitive: Sequence[str], secrets: Secrets) -> list[str]:

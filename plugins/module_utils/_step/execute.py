@@ -61,7 +61,7 @@ def find_sandbox(engine: Engine, ledger: Ledger, name: str, *, start: bool) -> O
     keys, found = ledger.keys, Outcome(require_containers(engine, ledger.keys, name))
     main = found.value.main
     if start and not main.alive and not lease.has_expired(keys.expiry(main.labels)):
-        if main.resource.never_started and keys.settings in main.labels:  # Only a create runs every check.
+        if main.resource.never_started and main.labels.get(keys.settings):  # Only a create runs every check.
             raise PreconditionFailed(f"The create of sandbox {name} has not finished. sandbox_create finishes it.")
         found.value = found.value.as_running(keys)
         with ledger.running(found.value.to_stop()):

@@ -9,24 +9,28 @@ import threading
 from typing import NamedTuple
 
 from .._container import lease
-from .._container.accounts import account, user_name
+from .._container.accounts import account, login_variables
 from .._engine.engine import Engine
 from .._engine.streams import Sink
 from .._errors import Cancelled, EngineError, Refused, Unreachable
-from .._network.proxy import refuse_proxy_user
 from .._resources.labels import USER_NAME_LABEL, LabelKeys
 from .._resources.objects import Container, ExecState
 from .command import Command
 
-# This script signals every process of the user, detached ones too, and exits when the last of them has ended.
-_TERMINATE = """
-kill -TERM -1 || exit; echo signalled
-while :; do
+# This script signals the user's processes in this container, detached ones too, and exits when the last has ended.
+# It spares other containers, since root could signal a service, and two containers can have the same user.
+_TERMINATE = f"""
+cgroup_of() {{ cgroup=; while read -r line; do cgroup=$cgroup$line; done <"$1/cgroup"; }}
+signal() {{
   alive=
-  for pid in /proc/[0-9]*; do pid=${pid#/proc/}; [ "$pid" != $$ ] && kill -0 "$pid" 2>/dev/null && alive=1; done
-  [ "$alive" ] || exit 0
-  PATH=/usr/bin:/bin; sleep 0.1 2>/dev/null || sleep 1
-done
+  for process in /proc/[0-9]*; do
+    read -r name <$process/comm && [ "$name" != {lease.IDLE_NAME} ] && [ $process != /proc/$$ ] || continue
+    cgroup_of $process; [ "$cgroup" = "$own" ] && kill -$1 ${{process#/proc/}} && alive=1
+  done 2>/dev/null
+}}
+cgroup_of /proc/$$ 2>/dev/null; own=$cgroup
+kill -CONT $$ || exit; signal TERM; echo signalled
+while signal 0; [ "$alive" ]; do PATH=/usr/bin:/bin; sleep 0.1 2>/dev/null || sleep 1; done
 """
 
 
@@ -40,13 +44,13 @@ class Exec(NamedTuple):
 
 def create_exec(engine: Engine, keys: LabelKeys, container: Container, command: Command) -> Exec:
     user, env = command.user or container.labels.get(keys.user, ""), lease.held_back(container.env)
-    if user:
-        found = account(engine, container.resource, user)
-        if keys.stored_settings(container.labels).get("allow"):
-            refuse_proxy_user(user, found.uid)
-        user = found.for_exec
+    login = login_variables(keys, container)
     if command.user and container.env.get("USER", "") == container.labels.get(USER_NAME_LABEL):
-        env["USER"] = user_name(engine, container.resource, user)  # The container's USER names its default user.
+        login.append("USER")  # The container's USER names its default user.
+    if user:
+        found = account(engine, container.resource, user, wants_login=bool(login))
+        user = found.for_exec
+        env.update({name: {"HOME": found.home, "USER": found.name}[name] for name in login})
     exec_id = engine.create_exec(
         container.resource,
         command.argv,

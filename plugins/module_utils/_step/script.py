@@ -25,6 +25,7 @@ class Script:
     def __init__(self, source: str | Sequence[str]) -> None:
         texts = [each.replace("\r\n", "\n") for each in ([source] if isinstance(source, str) else source)]
         self.lines = [] if isinstance(source, str) else texts
+        self.texts = texts
         self.nonce = os.urandom(4).hex()
         self._parsed = [(text, parse(text)) for text in texts]
 

@@ -8,9 +8,11 @@ import io
 import posixpath
 from typing import NamedTuple
 
+from .._container.accounts import home_of
 from .._engine.engine import Engine
 from .._errors import PreconditionFailed, Refused
 from .._files.archive import Archive
+from .._resources.labels import LabelKeys
 from .._resources.objects import Container, Mount, PathInfo, Resource
 from .._resources.workspace import WORKSPACE, absolute, is_under, parts_below, reachable_mount
 from .._text.display import quoted
@@ -88,3 +90,8 @@ def _read_link(engine: Engine, container: Resource, path: str) -> str | None:
         return None
 
     return engine.get_archive(container, directory, find)
+
+
+def with_home(engine: Engine, keys: LabelKeys, container: Container, path: str) -> str:
+    """Replace a leading ~ by the home of the sandbox's user, which on a writable system is not in the workspace."""
+    return home_of(engine, keys, container) + path[1:] if is_under(path, "~") else path

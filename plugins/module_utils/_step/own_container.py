@@ -1,0 +1,125 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The container of a step that has an image of its own. It shares the job's workspace, network and lease."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from .._container.accounts import Account, account
+from .._container.config import Config, bind_mount, hardened_config, script_spec, shared_labels, volume_mount
+from .._container.container_spec import HOSTNAME, ROOT_USER, ContainerSpec, Limits
+from .._container.inside import survey
+from .._container.kernel_report import KernelReport
+from .._container.lease import KEEPER_PATH
+from .._container.startup import start_and_await
+from .._container.temporary import TemporaryContainer
+from .._disk.limits import FileLimits, with_file_limits
+from .._engine.engine import Engine
+from .._errors import PreconditionFailed, SandboxError, VerificationFailed
+from .._images.derive import ImageDeriver
+from .._report.outcome import Outcome
+from .._resources.objects import Container, Image
+from .._resources.sandboxes import SandboxContainers
+from .._resources.workspace import HOME, REPO, WORKSPACE, reachable_mount
+from .._sandbox.configs import command_container_config
+from .._teardown.ledger import Ledger
+from .._text.display import one_line
+from .command_run import Site
+
+ROLE = "step"
+# A file that a background process removes meanwhile makes chown fail, hence the second try.
+CHOWN_SCRIPT = f'PATH={KEEPER_PATH}; chown -hR "$1" {REPO} {HOME} 2>/dev/null || chown -hR "$1" {REPO} {HOME}'
+
+
+class StepImage(NamedTuple):
+    spec: ContainerSpec  # Its env has all that the job's own container was given.
+    base: Image
+    has_own_user: bool  # Whether the step names its user. Otherwise a name is one from the job's image.
+
+
+class StepContainer:
+    """Makes the container for one step. The workspace belongs to the step's user for as long as that lasts."""
+
+    def __init__(self, engine: Engine, ledger: Ledger, job: Site, image: StepImage) -> None:
+        self._engine = engine
+        self._ledger = ledger
+        self._job = job
+        self._image = image
+        self._main = job.sandbox.main
+        self._labels = shared_labels(ledger.keys, self._main)
+
+    @contextmanager
+    def running(self, outcome: Outcome[Any]) -> Iterator[Site]:
+        """Yield where the step's command runs. `outcome` is the step's, and tells how that command has left things."""
+        engine, job = self._engine, self._job
+        owner = account(engine, self._main.resource, self._main.labels[job.keys.user])
+        spec, user = self._spec(owner), owner
+        try:
+            with TemporaryContainer(engine, self._ledger, self._labels, ROLE) as temporary:
+                container = self._start(temporary, spec, outcome)
+                user = account(engine, container.resource, spec.user)
+                if user.uid != owner.uid:
+                    self._give_workspace_to(user)
+                sandbox = job.sandbox._replace(sidecars=[*job.sandbox.sidecars, container.resource])
+                with job.disk.including(container):
+                    yield job._replace(container=container, sandbox=sandbox)
+            if not (outcome.value.stopped or outcome.is_cut_short or outcome.engine_silent):
+                self._verify_end(container, job.sandbox)
+        finally:
+            if user.uid != owner.uid and not (engine.deadline.passed() or outcome.engine_silent):
+                with outcome.catching():
+                    self._give_workspace_to(owner)
+
+    def _spec(self, owner: Account) -> ContainerSpec:
+        spec, main = self._image.spec, self._main
+        if spec.user == main.labels[self._job.keys.user] and not self._image.has_own_user:
+            spec = spec._replace(user=f"{owner.uid}:{owner.gid}")
+        return spec.with_user_of(self._image.base)._replace(limits=Limits(main.memory, main.cpus, main.pids))
+
+    def _start(self, temporary: TemporaryContainer, spec: ContainerSpec, outcome: Outcome[Any]) -> Container:
+        engine, keys, main, keeper = self._engine, self._job.keys, self._main, self._job.sandbox.keeper
+        # A derived image inherits its container's labels, so that gets none of the user's.
+        ours = {key: value for key, value in self._labels.items() if keys.is_reserved(key)}
+        deriver = ImageDeriver(engine, self._ledger, ours, spec, self._image.base)
+        images = self._image.base, outcome.include(deriver.run())
+        mounts, names = [self._workspace_mount()], {}
+        if not engine.traits.shares_names_with_network:
+            mounts.append(bind_mount(main.etc_files["hosts"], "/etc/hosts"))
+            names = {"Hostname": HOSTNAME}
+        config = command_container_config(
+            spec, images, keys, temporary.labels, mounts, (keeper or main).id, NetworkMode=f"container:{main.id}"
+        )
+        if size := main.file_size_limit:
+            config = with_file_limits(config, FileLimits(size, size))
+        created = temporary.create({**config, **names})
+        container, output = start_and_await(
+            engine, created, "The step's container", f"The image {spec.image} needs /bin/sh."
+        )
+        if objection := KernelReport(output).objection(
+            spec.limits, spec.runtime, networked=bool(main.networks), read_only=spec.read_only, has_keeper=bool(keeper)
+        ):
+            raise PreconditionFailed(f"The engine did not make the step's container as asked: {objection}")
+        return container
+
+    def _workspace_mount(self) -> Config:
+        return volume_mount(reachable_mount(self._main, WORKSPACE).name, WORKSPACE, self._labels, copy_image=False)
+
+    def _give_workspace_to(self, user: Account) -> None:
+        spec = script_spec(self._main, ROOT_USER, CHOWN_SCRIPT, [f"{user.uid}:{user.gid}"])
+        with TemporaryContainer(self._engine, self._ledger, self._labels, "chown") as temporary:
+            mounts = [self._workspace_mount()]
+            config = hardened_config(spec, temporary.labels, mounts, CapAdd=["CHOWN", "DAC_OVERRIDE", "FOWNER"])
+            code, output = temporary.run_to_the_end(temporary.create(config))
+        if code:
+            raise SandboxError(f"The workspace could not be given to uid {user.uid}: {one_line(output)}")
+
+    def _verify_end(self, container: Container, sandbox: SandboxContainers) -> None:
+        """The step's processes were in a PID namespace that lives on, so the kernel has not ended them by itself."""
+        engine = self._engine.next_phase()
+        keeper = engine.inspect(sandbox.keeper or sandbox.main.resource)
+        if keeper.alive and survey(engine, keeper).has_process_of(container.id):
+            words = "the engine said that the step's container was removed, but a process of it is still running"
+            raise VerificationFailed("remove-container", container.name, 204, words)
