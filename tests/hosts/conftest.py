@@ -53,10 +53,14 @@ def controller(tmp_path_factory):
 def host(request, controller):
     kind = KINDS[request.param]
     with Guest() as guest:
+        if kind.bare:
+            guest.sh("DEBIAN_FRONTEND=noninteractive dpkg --purge docker.io")
         if kind.daemon:
             guest.sh("mkdir -p /etc/docker; cat >/etc/docker/daemon.json", json.dumps(dict(kind.daemon)))
-        if kind == KINDS["docker-rootless"]:
-            guest.sh("DEBIAN_FRONTEND=noninteractive dpkg --purge docker.io")
+        if kind.remapped:  # Only now is there something for check mode to leave undone.
+            run = play(controller, guest, "host", flags=["--check"], **kind.variables)
+            assert (run.rc, "Would turn on userns-remap" in run.output) == (0, True), run.output
+            assert json.loads(guest.sh("cat /etc/docker/daemon.json")) == dict(kind.daemon)
         run = play(controller, guest, "host", **kind.variables, sandbox_host_probe=False)
         assert run.rc == 0, run.output
         yield Host(kind, guest, report(run)["docker_host"])

@@ -10,7 +10,17 @@ from tests.support.guest import PATIENCE
 class Kind(NamedTuple):
     engine: str
     user: str = ""
-    daemon: tuple = ()  # The settings in Docker's daemon.json.
+    daemon: tuple = ()  # The settings in Docker's daemon.json, before the role runs.
+    bare: bool = False  # Whether the role has to install Docker.
+
+    @property
+    def remapped(self):
+        """The role turns on userns-remap only for a root Docker that it installs."""
+        return self.bare and not self.user
+
+    @property
+    def user_namespace(self):
+        return self.remapped or bool(self.user)
 
     @property
     def variables(self):
@@ -20,8 +30,8 @@ class Kind(NamedTuple):
 
 KINDS = {
     "docker": Kind("docker"),
-    "docker-rootless": Kind("docker", "runner"),
-    "docker-userns": Kind("docker", daemon=(("userns-remap", "default"),)),
+    "docker-rootless": Kind("docker", "runner", bare=True),
+    "docker-userns": Kind("docker", daemon=(("labels", ["setting=kept"]),), bare=True),
     "docker-containerd": Kind("docker", daemon=(("features", {"containerd-snapshotter": True}),)),
     "podman": Kind("podman"),
     "podman-rootless": Kind("podman", "runner"),

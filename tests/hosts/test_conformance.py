@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.images import import_busybox
 from tests.support.machine import sh, wait_for
 from tests.support.modules import Interrupt
 from tests.support.trees import contents, plant
@@ -21,7 +22,8 @@ def test_the_engine_is_of_the_kind_that_is_claimed(host, lab):
     info, daemon = lab.client.info(), dict(host.kind.daemon)
     options = " ".join(info["SecurityOptions"])
     assert (info["CgroupVersion"], "rootless" in options) == ("2", bool(host.kind.user))
-    assert ("userns" in options) == ("userns-remap" in daemon)
+    assert ("userns" in options) == host.kind.remapped
+    assert ("setting=kept" in (info["Labels"] or [])) == ("labels" in daemon)
     assert ("io.containerd.snapshotter" in str(info["DriverStatus"])) == ("features" in daemon)
     assert ("Podman" in str(lab.client.version()["Components"])) == (host.kind.engine == "podman")
     docker_users = host.guest.sh("ps -C dockerd -o user= || true").split()
@@ -66,10 +68,12 @@ def test_a_cancelled_job_leaves_nothing(host, lab, stubborn):
     assert (ended.result()["cancelled"], host.guest.count(stubborn.mark), lab.left()) == (True, 0, [])
 
 
-def test_a_frozen_engine_fails_in_time_and_the_lease_still_ends_the_sandbox(host, lab, stubborn):
+def test_a_frozen_engine_fails_in_time_and_the_lease_still_ends_both_kinds_of_sandbox(host, lab, stubborn):
+    lab.create("writable", ttl=120, read_only=False)
+    lab.sh(f"({stubborn.shell}) >/dev/null 2>&1 & kill -STOP 1 || true", "writable")
     lab.create(ttl=60)
     lab.sh(f"({stubborn.shell}) >/dev/null 2>&1 &")
-    wait_for_copies(host, stubborn, 2)
+    wait_for_copies(host, stubborn, 4)
     pids = host.guest.sh("pgrep -f '^(/usr/s?bin/)?(dockerd|podman .*system service)'").split()  # All of it is ours.
     host.guest.sh(f"kill -STOP {' '.join(pids)}")
     try:
@@ -106,6 +110,53 @@ def test_the_allow_list_and_a_service_work_together(lab):
     result = lab.ok("run", **lab.job({"script": script}, allow=["files.test"], services=[service]))
     assert result["steps"][0]["stdout"].split()[:4] == ["hello", "+PONG", "+OK", "127.0.0.1"]
     assert {each["host"]: each["allowed"] for each in result["egress"]} == {"files.test": True, "unlisted.test": False}
+    assert lab.left() == []
+
+
+def test_root_changes_a_writable_system_but_reaches_neither_the_keeper_nor_the_proxy(host, lab):
+    script = [
+        "id -u; echo written >/etc/new; chown builder /etc/new; stat -c %U /etc/new; su builder -c whoami",
+        "kill -STOP 1 || true; kill -KILL 1 || true; grep State /proc/1/status | cut -f2 | cut -c1",
+        "if cat /proc/1/environ; then exit 1; fi",
+        "if grep -E 'squid|socat' /proc/[0-9]*/comm; then exit 1; fi",
+        "for n in $(seq 300); do (true &); done",
+        "wget -qO- http://files.test/hello; echo",
+        "if wget -Y off -qO- http://203.0.113.10/hello; then exit 1; fi",
+        "mkdir ~/.deps; cp /etc/new ~/.deps",
+    ]
+    cache = {"key": "k", "paths": ["~/.deps"], "save": True}
+    job = lab.job({"script": script}, read_only=False, allow=["files.test"], cache=[cache], pids=48)
+    result = lab.ok("run", **job)
+    assert result["steps"][0]["stdout"].split() == ["0", "builder", "builder", "S", "hello"]
+    assert (result["user_namespace"], result["cache"][0]["saved"]) == (host.kind.user_namespace, True)
+    lab.ok("prune", caches=True)
+    assert lab.left() == []
+
+
+def test_a_setup_is_kept_until_a_prune_and_a_step_runs_in_another_image(lab):
+    setup = "cat /proc/sys/kernel/random/uuid >/etc/prepared"
+    other = import_busybox(lab.client, "localhost/other", "USER builder", "ENV WHICH=other")
+    service = {"name": "web", "image": lab.image, "command": ["httpd", "-f", "-p", "8080", "-h", "/etc"]}
+    service.update(ready="wget -qO- http://127.0.0.1:8080/group", ready_timeout=SLOW)
+    visit = "echo $WHICH $(whoami) >>shared; echo theirs >made; wget -qO- http://web:8080/group | head -n 1"
+    steps = [
+        "cat /etc/prepared; whoami >shared",
+        {"shell": visit, "image": other, "read_only": False},
+        "echo ours >>made; cat shared made",
+    ]
+    first = lab.ok("run", **lab.job("cat /etc/prepared", setup=setup))
+    second = lab.ok("run", **lab.job(*steps, setup=setup, services=[service]))
+    prepared, fetched, files = (step["stdout"] for step in second["steps"])
+    assert (first["setup"]["reused"], second["setup"]["reused"], prepared) == (False, True, first["steps"][0]["stdout"])
+    assert (fetched, files.split()) == ("root:x:0:", ["sandbox", "other", "builder", "theirs", "ours"])
+    kept = lab.client.inspect_image(second["setup"]["image"])["Id"]
+    lab.ok("prune", caches=True)
+    assert (kept in lab.client.images(all=True, quiet=True), lab.left()) == (False, [])
+
+
+def test_what_root_writes_outside_the_workspace_counts_towards_disk(lab):
+    fill = "for n in 1 2 3; do head -c 9000000 /dev/zero >/etc/$n; done"
+    lab.fails("run", "has reached the disk limit (16MiB)", **lab.job(fill, disk="16M", read_only=False))
     assert lab.left() == []
 
 
@@ -179,7 +230,7 @@ def test_files_that_leave_their_quota_are_still_measured(host, lab, tmp_path):
     sh("gcc", "-static", "-o", tmp_path / "leave", tmp_path / "leave.c")
     script = "for n in 1 2 3; do ./leave >$n || exit; head -c 3000000 /dev/zero >>$n; done"
     result = lab.fails("run", **lab.job(script, disk="4M", src=f"{tmp_path}/"))
-    if "userns-remap" in dict(host.kind.daemon):
+    if host.kind.remapped:
         assert result["rc"] == 7
     else:
         assert ("reached the disk limit" in result["msg"], result["usage"]["disk"] > 4 * MIB) == (True, True)

@@ -35,7 +35,13 @@ def test_after_a_reboot_the_reaper_reaps_the_probe_passes_and_a_job_runs(host, l
     run = play(controller, guest, "host", "build", **kind.variables, **variables)
     *setting_up, built = run.results
     assert [result for result in setting_up if result["changed"] or result["failed"]] == [], run.output
-    enforced = {"limits": True, "signals": True, "disk": not kind.user, "allow": True}
+    enforced = {
+        "limits": True,
+        "signals": True,
+        "disk": not kind.user,
+        "allow": True,
+        "user_namespace": kind.user_namespace,
+    }
     assert report(run) == {"docker_host": host.docker_host, **enforced}, run.output
     assert ("| watched" in run.output, "Raise memory." in built["msg"]) == (True, True), run.output
     assert 32 * 2**20 < built["usage"]["peak_memory"] < 70 * 2**20

@@ -28,7 +28,7 @@ def test_the_test_host_cannot_set_up_the_kernel_that_it_shares(host):
 
 def test_a_bare_machine_passes_check_mode_untouched(on_bare_host):
     operator, host = on_bare_host, on_bare_host.host
-    state = "dpkg-query --show; find /etc/systemd/system /usr/local /var/lib/apt/lists"
+    state = "dpkg-query --show; find /etc/systemd/system /usr/local /var/lib/apt/lists; cat /etc/docker/*"
     before = host.sh(state)
     play = operator.home / "all.yml"
     roles = [f"buildhost.sandbox.sandbox_{name}" for name in ("host", "reaper", "build")]
@@ -38,9 +38,16 @@ def test_a_bare_machine_passes_check_mode_untouched(on_bare_host):
     assert run.rc == 0, run.output
     for said in ("Would install docker.io, python3-docker, busybox-static.", "+OnActiveSec=300", "The job would run"):
         assert said in run.output
+    assert "userns-remap as it is: this host cannot run a container in a user namespace" in run.output
     assert host.sh(state) == before
     assert not operator.staged()
     assert not (operator.home / "sandbox-results").exists()
+
+
+@pytest.mark.parametrize("settings", [{"userns_remap": False}, {"engine": "podman"}], ids=["refused", "podman"])
+def test_userns_remap_is_not_considered_unless_it_is_wanted_for_docker(on_bare_host, settings):
+    run = on_bare_host.playbook("host", "--check", **{f"sandbox_host_{key}": value for key, value in settings.items()})
+    assert (run.rc, "Would install" in run.output, "userns-remap" in run.output) == (0, True, False), run.output
 
 
 @pytest.mark.parametrize(
@@ -77,6 +84,7 @@ def test_a_ready_host_is_probed_and_keeps_only_its_own_image(operator, host, nam
     run = operator.playbook("host", sandbox_host_probe_image=named, sandbox_host_label_prefix="other")
     assert run.rc == 0, run.output
     assert " changed=0 " in run.output
+    assert "Root in a sandbox is not mapped" in run.output
     assert f'"image": "{used}' in host.sh(f"docker events --since {since} --until 0s --filter label=other=1")
     kept = {name for name in images(host) - before if named and "sandbox-derived" in name}
     assert (host.objects(), images(host) - kept) == ([], before)

@@ -14,6 +14,7 @@
         - "{{ docker }} ps --all --quiet"
         - "{{ docker }} volume ls --quiet"
         - "{{ docker }} images --all --quiet"
+        - cat /etc/docker/daemon.json
       register: asked
       changed_when: false
 
@@ -24,4 +25,9 @@
           - asked.results[0].stdout == 'enabled'
           - asked.results[1].stdout_lines | select('search', ' container destroy .*sandbox.user=') | list | length == 4
           - "' container oom ' in asked.results[1].stdout"
-          - asked.results[2:] | map(attribute='stdout') | list == ['', '', '']
+          - asked.results[2:5] | map(attribute='stdout') | list == ['', '', '']
+
+    # This host is a container with parts of /proc hidden, so a remapped Docker could start nothing in it.
+    - name: Check that the role has left userns-remap off
+      ansible.builtin.assert:
+        that: (asked.results[5].stdout | from_json).keys() | sort == ['bridge', 'exec-opts', 'iptables']

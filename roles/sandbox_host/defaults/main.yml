@@ -2,6 +2,7 @@
 sandbox_host_install: true
 sandbox_host_engine: docker
 sandbox_host_user: ""
+sandbox_host_userns_remap: true
 sandbox_host_data_size: ""
 sandbox_host_data_image: /var/lib/sandbox-engine.img
 sandbox_host_packages: [docker.io, python3-docker]

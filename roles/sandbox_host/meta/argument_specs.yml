@@ -22,6 +22,14 @@ argument_specs:
           - Run the engine rootless as this user. The user is created if missing. If empty, the engine runs as root.
         type: str
         default: ""
+      sandbox_host_userns_remap:
+        description:
+          - Turn on C(userns-remap) when the role installs a Docker that runs as root. Root in a sandbox is then an
+            unprivileged user of the host.
+          - The role never changes an engine that is installed already or that holds data, so V(false) does not turn
+            the setting off again. Where the setting cannot work, the role leaves it off and says why.
+        type: bool
+        default: true
       sandbox_host_data_size:
         description:
           - Put the engine's data on a new XFS image file of this size, such as V(100G), so that C(disk) gets quotas.

@@ -52,6 +52,13 @@
       changed_when: true
       when: ansible_check_mode and __sandbox_host_missing | length > 0
 
+    # Before the packages too, since a remapped Docker does not show what it has stored without remapping.
+    - name: Map root in a new Docker's containers to an unprivileged user
+      ansible.builtin.include_tasks: userns_remap.yml
+      when:
+        - sandbox_host_userns_remap | bool and sandbox_host_engine == 'docker' and not sandbox_host_user
+        - __sandbox_host_missing | intersect(['docker.io', 'docker-ce', 'moby-engine']) | length > 0
+
     - name: Install the packages
       ansible.builtin.apt:
         name: "{{ __sandbox_host_missing }}"

@@ -81,6 +81,7 @@
           docker_host: "{{ __sandbox_host_address }}"
           limits: true
           signals: true
+          user_namespace: "{{ __sandbox_host_job.user_namespace }}"
           disk: "{{ __sandbox_host_quota.disk_enforcement | default(none) == 'quota' }}"
           allow: >-
             {{ __sandbox_host_allow.rc | default(none) == 0
@@ -91,6 +92,10 @@
         msg:
           - The engine is at {{ __sandbox_host_address }}.
           - The hardening, the limits on memory, processes and processors, signals and deadlines work.
+          - >-
+            {{ 'Root in a sandbox is mapped to an unprivileged user of the host.' if sandbox_host_report.user_namespace
+               else 'Root in a sandbox is not mapped: it is root of the host, with few capabilities. '
+               ~ 'This matters for setup, and for read_only set to false.' }}
           - >-
             {{ 'disk is measured while a task runs, and each volume has a quota too.' if sandbox_host_report.disk
                else 'disk is measured while a task runs. The engine has no quotas. '
