@@ -12,8 +12,21 @@ from .machine import cached, sh
 
 LARGE = ["usr", "srv"]  # An import is slow, so a host mounts these instead.
 
+# Makes the packages that have been downloaded the only package source.
+_LOCAL_SOURCE = """\
+mkdir /srv/debs
+cd /srv/debs
+for deb in /var/cache/apt/archives/*.deb; do
+    file=$(dpkg-deb --field "$deb" Package).deb
+    mv "$deb" "$file"
+    dpkg-deb --field "$file"
+    printf 'Filename: ./%s\\nSize: %s\\nSHA256: %.64s\\n\\n' "$file" "$(stat -c %s "$file")" "$(sha256sum "$file")"
+done > Packages
+echo 'deb [trusted=yes] file:/srv/debs ./' > /etc/apt/sources.list
+"""
+
 # The container has no network, so what the roles install waits in a repository inside the image.
-_BARE = """
+_BARE = f"""
 set -e
 export DEBIAN_FRONTEND=noninteractive
 echo 'APT::Install-Recommends "false";' > /etc/apt/apt.conf.d/lean
@@ -24,16 +37,7 @@ apt-get update
 apt-get install --yes systemd dbus openssh-server sudo
 apt-get clean
 apt-get install --yes --download-only docker.io python3-docker busybox-static python3-apt
-mkdir /srv/debs
-cd /srv/debs
-for deb in /var/cache/apt/archives/*.deb; do
-    file=$(dpkg-deb --field "$deb" Package).deb
-    mv "$deb" "$file"
-    dpkg-deb --field "$file"
-    printf 'Filename: ./%s\\nSize: %s\\nSHA256: %.64s\\n\\n' "$file" "$(stat -c %s "$file")" "$(sha256sum "$file")"
-done > Packages
-echo 'deb [trusted=yes] file:/srv/debs ./' > /etc/apt/sources.list
-rm -r /usr/sbin/policy-rc.d /var/lib/apt/lists/* /var/cache/apt/*.bin
+{_LOCAL_SOURCE}rm -r /usr/sbin/policy-rc.d /var/lib/apt/lists/* /var/cache/apt/*.bin
 
 useradd --create-home --password '*' deploy
 echo 'deploy ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/deploy
@@ -48,7 +52,7 @@ systemctl mask getty.target console-getty.service systemd-logind.service systemd
     fstrim.timer e2scrub_all.timer e2scrub_reap.service apt-daily.timer apt-daily-upgrade.timer
 printf 'ReadKMsg=no\\nAudit=\\n' >> /etc/systemd/journald.conf
 mkdir /etc/docker
-echo '{"bridge": "none", "iptables": false, "exec-opts": ["native.cgroupdriver=cgroupfs"]}' > /etc/docker/daemon.json
+echo '{{"bridge": "none", "iptables": false, "exec-opts": ["native.cgroupdriver=cgroupfs"]}}' > /etc/docker/daemon.json
 """
 
 # Installs the engine without the roles. It drops what no test needs.
@@ -66,6 +70,21 @@ cp /bin/busybox /srv/busybox/bin
 for name in $(busybox --list | grep -vx busybox); do ln -s busybox "/srv/busybox/bin/$name"; done
 rm -rf /usr/sbin/policy-rc.d /srv/debs /usr/share/doc /usr/share/man /usr/share/locale /usr/bin/ctr
 """
+
+# The apt module installs python3-apt by itself.
+_APT = f"""
+set -e
+apt-get update -o Acquire::Languages=none
+apt-get install --yes --download-only --no-install-recommends hello python3-apt
+{_LOCAL_SOURCE}rm -r /var/lib/apt/lists/* /var/cache/apt/*.bin /usr/share/locale/*
+: > /etc/resolv.conf
+: > /etc/hosts
+"""
+
+
+def apt_archive():
+    """A sandbox's image: Debian with Python, which can install the package hello with no network."""
+    return _derive(debian_archive(), _APT, f"apt-{digest(_APT)}.tar", "a sandbox with a package source")
 
 
 def bare_archive():

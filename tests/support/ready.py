@@ -19,6 +19,7 @@ def get_ready(*groups):
         if machine.IS_ROOT and "roles" in groups:
             host_images.host_tree(equipped=False)
             host_images.host_tree(equipped=True)
+            host_images.apt_archive()
         if machine.IS_ROOT and "workloads" in groups:
             workload_images.archives()
         if "hosts" in groups:

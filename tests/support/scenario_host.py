@@ -17,7 +17,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from . import engines, images, machine
-from .host_images import host_tree
+from .host_images import apt_archive, host_tree
 from .systemd_host import SystemdHost
 
 LOCK = "host.lock"
@@ -30,7 +30,7 @@ def create(directory, kind):
     destroy(directory)
     machine.install("engine", "test")
     if kind == "engine":  # Images are built here, so that Ctrl-C stops a slow first build.
-        images.debian_archive()
+        apt_archive()
     else:
         host_tree(equipped=kind == "equipped")
     owner = _molecule_test()
@@ -76,8 +76,8 @@ def _detach():
 
 
 def _engine_inventory(engine):
-    with engine.client(timeout=240) as client:
-        images.import_debian(client)
+    with engine.client(timeout=240) as client, open(apt_archive(), "rb") as archive:
+        images.import_archive(client, "sandbox-test-apt", archive, ["ENV PATH=/usr/sbin:/usr/bin"])
     inventory = engine.directory / "inventory.json"
     inventory.write_text(json.dumps({"all": {"vars": {"ansible_sandbox_docker_host": engine.url}}}))
     return inventory

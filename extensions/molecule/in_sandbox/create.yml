@@ -18,6 +18,8 @@
       delegate_to: localhost
       buildhost.sandbox.sandbox_create:
         name: "{{ inventory_hostname }}"
-        image: sandbox-test-debian:local
+        # This Debian has Python, and a package source of its own. For a mirror, add its name to the option allow.
+        image: sandbox-test-apt:local
+        read_only: false  # Root can install packages, and become works without sudo.
         ttl: 1h
         docker_host: "{{ ansible_sandbox_docker_host }}"
