@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.support.clocks import within_a_lease
+from tests.support.images import tar_of
 from tests.support.machine import processes, wait_for
 from tests.support.outside import OTHER
 
@@ -136,9 +137,33 @@ def test_the_lease_ends_everything_with_the_engine_frozen(lab, outside, debian, 
 
 
 def test_root_cannot_blind_the_watch_on_the_disk(lab, around):
-    fill = "for n in $(seq 99); do head -c 3000000 /dev/zero >/$n; sleep 0.2; done"
-    silence = (
-        "while :; do for p in /proc/[0-9]*; do grep -q 'CapBnd.*fb' $p/status || kill -STOP ${p#/proc/}; done; done"
-    )
-    job = lab.job(f"({silence}) 2>/dev/null & {fill}; sleep 999", read_only=False, disk="20M", api_timeout=15)
-    assert (lab.fails("run", "disk", **job, around=around)["timed_out"], lab.left()) == (False, [])
+    forge = "rm /bin/stat; echo 'echo 4096 99999999 99999999 999999 999999 /work' >/bin/stat; chmod +x /bin/stat"
+    fill = "for n in $(seq 20); do head -c 3000000 /dev/zero >/$n; done"
+    job = lab.job(f"{forge}; {fill}; while :; do kill -STOP -1; done", read_only=False, disk="20M", timeout=150)
+    result = lab.fails("run", "has reached the disk limit", **job, around=around)
+    assert (result["timed_out"], lab.left()) == (False, [])
+
+
+def an_exec_hangs(lab, container):
+    with lab.engine.client(timeout=3) as client:
+        try:
+            client.exec_start(client.exec_create(container, "true"), detach=True)
+        except OSError:
+            return True
+    return False
+
+
+@pytest.mark.parametrize("ending", ["deadline", "destroy"])
+def test_a_root_that_stops_every_command_as_it_enters_is_still_ended(lab, ending):
+    lab.create(read_only=False)
+    left = processes_of(lab)
+    lab.sh("setsid sh -c 'until [ -e go ]; do :; done; while :; do kill -STOP -1; done' >/dev/null 2>&1 &")
+    main = lab.ok("info")["sandboxes"][0]["containers"][0]["id"]
+    lab.client.put_archive(main, "/work/repo", tar_of(("go", b"")))
+    if ending == "deadline":
+        assert lab.fails("exec", name="box", command="true", timeout=3)["stopped"]
+        assert left() == []
+    else:
+        wait_for(lambda: an_exec_hangs(lab, main), "the runtime's process to be caught")
+    lab.ok("destroy", name="box")
+    assert (left(), lab.left()) == ([], [])

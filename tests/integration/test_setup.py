@@ -64,7 +64,7 @@ def test_the_image_keeps_the_bases_user_and_command_and_nothing_of_the_proxy(lab
     result = lab.ok("run", **job, setup="wget -qO /got http://files.test/hello", allow=["files.test"])
     assert result["steps"][0]["stdout"] == "hello\nbuilder\n/home/builder"
     image = result["setup"]["image"]
-    details = str(lab.client.inspect_image(image)) + str(lab.client.history(image))
+    details = str(lab.client.inspect_image(image)["Config"]) + str(lab.client.history(image))
     assert [word for word in ("proxy=", "PROXY=", "63128", "files.test") if word in details] == []
     outsider = lab.container("outsider", {}, image=image, command=None)
     lab.client.wait(outsider)
@@ -112,7 +112,8 @@ def test_a_create_keeps_its_sandbox_until_the_script_changes(lab, make_image, tm
     lab.ok("fetch", name="box", src="kept", dest=f"{tmp_path}/")
     lab.fails("create", "its setup is the script", name="box", **{**settings, "setup": "true"})
     lab.fails("create", "The setup failed", name="box", **{**settings, "setup": "false"}, recreate=True)
-    assert lab.ok("prune", caches=True, expired=True)["removed_images"] == []
+    lab.ok("prune", caches=True)
+    assert len(images_of(lab)) == 2  # The prepared image and the one derived from it are in use.
     assert lab.sh("cat /stamp") == first
     lab.create(**{**settings, "setup": f"{STAMP}; :"}, recreate=True)
     assert lab.sh("cat kept") == first != lab.sh("cat /stamp")

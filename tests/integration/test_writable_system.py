@@ -1,5 +1,7 @@
 """With read_only: false, a sandbox is the image as `docker run` would give it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.trees import contents, plant
@@ -122,3 +124,28 @@ def test_a_sandbox_whose_root_has_killed_everything_starts_again(lab):
     lab.sh("touch /kept; killall -q -9 sleep; kill -TERM -1; :")
     assert lab.run("exec", name="box", shell="kill -KILL -1; sleep 99", timeout=60)["rc"] == 137
     assert lab.ok("exec", name="box", command="ls /kept", start=True)["stdout"] == "/kept"
+
+
+@pytest.mark.parametrize("ending", ["destroy", "stop"])
+def test_a_command_ends_at_once_when_another_task_ends_its_sandbox(lab, stubborn, ending):
+    main = lab.create(**WRITABLE)["sandbox"]["containers"][0]["id"]
+    with ThreadPoolExecutor() as pool:
+        words = "was removed" if ending == "destroy" else "was stopped while"
+        ended = pool.submit(lab.fails, "exec", words, name="box", shell=stubborn.shell, timeout=200)
+        stubborn.wait_until_running()
+        lab.ok("destroy", name="box") if ending == "destroy" else lab.client.stop(main, timeout=0)
+    assert (ended.result()["timed_out"], stubborn.pids()) == (False, [])
+
+
+def test_the_proxy_and_the_services_are_reached_after_the_main_container_alone_was_restarted(lab, outside):
+    service = {
+        "name": "web",
+        "image": lab.image,
+        "command": "httpd -f -p 80 -h /etc",
+        "ready": "nc 127.0.0.1 80 </dev/null",
+    }
+    for options in ({}, WRITABLE):
+        made = lab.create(allow=["files.test"], services=[service], recreate=True, **options)
+        lab.client.stop(made["sandbox"]["containers"][0]["id"], timeout=0)
+        script = "wget -qO- http://files.test/hello && wget -Y off -qO- web/group"
+        assert lab.ok("exec", name="box", shell=script, start=True)["stdout"].startswith("helloroot")

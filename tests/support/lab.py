@@ -116,6 +116,9 @@ class Lab:
 
         def cleared():
             objects = self.objects()
+            for keeper in (entry for (_, name), entry in objects.items() if name.endswith("_keeper")):
+                with suppress(docker.errors.APIError):  # Its end frees a container that a test's root has made hang.
+                    self.client.kill(keeper["Id"])
             for (kind, name), entry in objects.items():
                 with suppress(docker.errors.APIError):
                     removers[kind](name, entry)

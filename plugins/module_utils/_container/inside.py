@@ -15,7 +15,6 @@ from .._errors import VerificationFailed
 from .._resources.objects import Container
 from .._text.capture import OutputCapture
 from .._units import MIB
-from .container_spec import ROOT_USER
 from .kernel_report import REPORT_SCRIPT, KernelReport
 from .lease import KEEPER_PATH, KEEPER_USER
 
@@ -77,10 +76,10 @@ def survey(engine: Engine, main: Container, awaited_ports: Iterable[Iterable[int
 
 
 def run_as_keeper(engine: Engine, container: Container, script: str, *arguments: str) -> str:
-    """Run a script as the user of the container's first process, which in a keeper's container is out of reach."""
-    user = ROOT_USER if container.user == ROOT_USER else KEEPER_USER
     engine, output = engine.within(engine.api_timeout), OutputCapture(4 * MIB)
-    exec_id = engine.create_exec(container.resource, ["/bin/sh", "-c", script, "sh", *arguments], {}, user, "/", False)
+    exec_id = engine.create_exec(
+        container.resource, ["/bin/sh", "-c", script, "sh", *arguments], {}, KEEPER_USER, "/", False
+    )
     engine.run_exec(container.resource, exec_id, None, lambda _, data: output.add(data))
     return output.text()
 

@@ -4,6 +4,9 @@
 
 It is the main container's own process, under a uid that no command gets. A root that can change its uid could stop
 that process, so a sandbox with such a root has the keeper as PID 1 of a container of its own.
+
+Nothing may ever be run in that container by an exec. Root can stop the runtime's process while it enters, and Docker
+then cannot kill the container. As long as the keeper can be killed, its end frees every container that hangs so.
 """
 
 from __future__ import annotations
@@ -50,7 +53,7 @@ def keeper_command(expires: float) -> tuple[str, ...]:
 
 
 def separate_keeper_command(expires: float) -> tuple[str, ...]:
-    return "/bin/sh", "-c", _time_left(expires) + _AS_PID_1
+    return "/bin/sh", "-c", REPORT_SCRIPT + _time_left(expires) + _AS_PID_1
 
 
 def ending_with_the_lease(command: Sequence[str], expires: float) -> tuple[str, ...]:

@@ -41,15 +41,19 @@ def start_and_await(engine: Engine, container: Resource, subject: str, advice: s
         wait = min(2 * wait, 0.5)
 
 
+def whole_log(engine: Engine, container: Resource) -> str:
+    output = OutputCapture(MIB)
+    engine.read_log(container, lambda _, data: output.add(data))
+    return output.text()
+
+
 def _last_output(engine: Engine, container: Resource) -> str:
     for _ in range(_LAST_OUTPUT_READS):
         engine.pause(_LOG_LAG)
         # The whole log is read, as Podman 4's tail scrambles a line that was written in pieces, like a shell's errors.
-        output = OutputCapture(MIB)
         with suppress(Refused):
-            engine.read_log(container, lambda _, data: output.add(data))  # noqa: B023
-        if words := one_line(without_report(output.text()).replace(READY, "")):
-            return words.removesuffix(".")
+            if words := one_line(without_report(whole_log(engine, container)).replace(READY, "")):
+                return words.removesuffix(".")
     return ""
 
 

@@ -89,7 +89,7 @@ class DiskMeter:
     def __init__(self, ledger: Ledger, containers: Sequence[Container], *, has_root: bool) -> None:
         self._ledger = ledger
         self._containers = containers
-        self._has_root = has_root
+        self.has_root = has_root
         self._main = containers[0]
         self._volumes = {
             each.name: each.directory for container in containers for each in container.mounts if each.type == "volume"
@@ -100,7 +100,7 @@ class DiskMeter:
         self.is_on_host = self._engine_root() is not None
 
     def including(self, container: Container) -> DiskMeter:
-        return DiskMeter(self._ledger, [*self._containers, container], has_root=self._has_root)
+        return DiskMeter(self._ledger, [*self._containers, container], has_root=self.has_root)
 
     def _engine_root(self) -> str | None:
         """Return the prefix under which this process can read all the engine's files, if there is one.
@@ -153,9 +153,10 @@ class DiskMeter:
     def _at_a_glance(self, engine: Engine, since: float, enough: Enough) -> Measurement | None:
         """Return a measurement if what any user can see in the main container is enough to stop the sandbox.
 
-        While the disk is low this comes first, as a new container takes too long beside a fast writer.
+        While the disk is low this comes first, as a new container takes too long beside a fast writer. A capable
+        root could make it hang.
         """
-        if min(enough.recent) < math.inf:
+        if min(enough.recent) < math.inf and not self.has_root:
             paths = [each.path for each in self._main.mounts if each.type == "volume"]
             with suppress(EngineError):
                 phase = engine.next_phase(_TIME_FOR_A_GLANCE)
@@ -175,7 +176,7 @@ class DiskMeter:
         ]
         mounts += map(bind_mount, on_host, paths[len(mounts) :])
         # Only in the sandbox's PID namespace are deleted files seen. There a capable root could stop the measurement.
-        processes = {} if self._has_root else {"PidMode": f"container:{main.id}"}
+        processes = {} if self.has_root else {"PidMode": f"container:{main.id}"}
         config = hardened_config(
             spec._replace(limits=Limits(512 * MIB, main.cpus, 64)),
             temporary.labels,

@@ -5,48 +5,76 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 
 from .._container import lease, meter
-from .._container.config import hardened_config
+from .._container.config import hardened_config, script_spec, shared_labels, volume_mount
 from .._container.container_spec import ContainerSpec, Limits
 from .._container.meter import SPACE_SCRIPT, Space, read_space
+from .._container.startup import start_and_await
 from .._container.temporary import TemporaryContainer
 from .._engine.engine import Engine
 from .._errors import PreconditionFailed, SandboxError
 from .._resources.labels import LabelKeys
 from .._resources.objects import Container, Image, Resource
-from .._resources.workspace import WORKSPACE
+from .._resources.workspace import WORKSPACE, reachable_mount
 from .._teardown.ledger import Ledger
 from .._text.display import one_line
 from .._units import MIB
 from .limits import MEASURED, QUOTA, is_quota
 
 
-def engine_spaces(engine: Engine, main: Container, keeper: Container | None, limit: int | None) -> list[Space]:
-    """Return the file systems that the sandbox can write to, or none if they cannot be read just now.
+class SpaceReader:
+    """Reads the file systems that a sandbox can write to: the volumes', and the images' if it has a capable root."""
 
-    The first holds the volumes. A sandbox with a keeper's container can also write where the images are.
-    """
-    if not (spaces := spaces_on_host(main, keeper)):
-        # A volume with a quota shows only that quota. The container's root then stands in for it.
-        seen = meter.free_space(engine, keeper or main, [WORKSPACE, "/"]).values()
-        spaces = [each for each in seen if not is_quota(each, limit)][: 2 if keeper else 1]
-    return spaces[:1] if len({each.size for each in spaces}) == 1 else spaces
+    def __init__(self, engine: Engine, ledger: Ledger, main: Container, keeper: Container | None) -> None:
+        self._engine = engine
+        self._keys = ledger.keys
+        self._main = self._inside = main
+        self._keeper = keeper
+        self._temporary = TemporaryContainer(engine, ledger, shared_labels(ledger.keys, main), "space")
+        self.is_on_host = bool(self._on_host())
 
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """Where a root in the sandbox could forge what is read from inside, start a container that it cannot reach."""
+        if self.is_on_host or not self._keeper:
+            yield
+            return
+        main, labels = self._main, self._temporary.labels
+        command = lease.keeper_command(self._keys.expiry(main.labels) or 0)
+        spec = script_spec(main, lease.KEEPER_USER, "", [])._replace(command=command)
+        mount = volume_mount(reachable_mount(main, WORKSPACE).name, WORKSPACE, labels, copy_image=False, read_only=True)
+        with self._temporary:
+            created = self._temporary.create(hardened_config(spec, labels, [mount], Init=True))
+            advice = "The sandbox's lease may have expired."
+            self._inside, _ = start_and_await(self._engine, created, "The container that watches the disk", advice)
+            yield
 
-def spaces_on_host(main: Container, keeper: Container | None) -> list[Space]:
-    """Return those file systems if this process can see them all without a call to the engine."""
-    directories = [each.directory for each in main.mounts if each.type == "volume"]
-    if not (directories and meter.process_ids(keeper or main)):
-        return []
-    spaces = [_space_around(directories[0])]
-    if keeper:
-        spaces.append(
-            _space_around(keeper.layer) if keeper.layer else meter.free_space_from_host(keeper, ["/"]).get("/")
-        )
-    return [each for each in spaces if each] if all(spaces) else []
+    def read(self, engine: Engine) -> list[Space]:
+        """Return the file systems, or none if they cannot be read just now."""
+        if not (spaces := self._on_host()):
+            # A volume with a quota shows only that quota. The container's root then stands in for it.
+            seen, limit = (
+                meter.free_space(engine, self._inside, [WORKSPACE, "/"]),
+                self._keys.disk_limit(self._main.labels),
+            )
+            spaces = [each for each in seen.values() if not is_quota(each, limit)][: 2 if self._keeper else 1]
+        return spaces[:1] if len({each.size for each in spaces}) == 1 else spaces
+
+    def _on_host(self) -> list[Space]:
+        """Return the file systems if this process can see them all without a call to the engine."""
+        keeper, directories = self._keeper, [each.directory for each in self._main.mounts if each.type == "volume"]
+        if not (directories and meter.process_ids(keeper or self._main)):
+            return []
+        spaces = [_space_around(directories[0])]
+        if keeper and keeper.layer:
+            spaces.append(_space_around(keeper.layer))
+        elif keeper:
+            spaces.append(meter.free_space_from_host(keeper, ["/"]).get("/"))
+        return [each for each in spaces if each] if all(spaces) else []
 
 
 def space_for_new_sandbox(

@@ -12,7 +12,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from .._engine.engine import Engine, in_parallel
 from .._errors import EngineDiskLow, OutOfDisk
@@ -25,11 +25,10 @@ from .._units import format_rounded_size, format_size
 from .headroom import FULL_FOR, Headroom
 from .limits import LEAST_PER_FILE, Amount
 from .measure import DiskMeter, Enough, Measurement
-from .space import disk_enforcement, engine_spaces, spaces_on_host
+from .space import SpaceReader, disk_enforcement
 
 _PAUSE_ON_HOST = 0.05
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0  # Between looks that each cost a command in the sandbox.
-_LONGEST_BLIND = 60.0
 _ROUTINE_PAUSE = 1.0
 _ROUTINE_SHARE, _ROUTINE_HEAD_START = 0.01, 0.05
 _TIME_TO_MEASURE = 300
@@ -46,13 +45,15 @@ class DiskWatch:
         self.enforcement = disk_enforcement(engine, keys, main)
         self.error: OutOfDisk | None = None
         self._engine = engine.cleanup_phase()  # It has a cancellation of its own, which ends the thread's calls.
-        self._main = main
-        self._keeper = engine.inspect(containers.keeper) if containers.keeper else None
-        self._meter = DiskMeter(ledger, [main, *filter(None, sidecars)], has_root=bool(self._keeper))
+        self._space = SpaceReader(
+            engine, ledger, main, engine.inspect(containers.keeper) if containers.keeper else None
+        )
+        self._opened = ExitStack()
+        self._meter = DiskMeter(ledger, [main, *filter(None, sidecars)], has_root=bool(containers.keeper))
         self._limit = keys.disk_limit(main.labels)
         self._allowed = math.inf
         self._since = time.time()
-        self._began = self._last_seen = time.monotonic()
+        self._began = time.monotonic()
 
         self._disks: list[Headroom] = []
         self._may_have = 0.0  # What was measured last, and all that the engine's disk has lost since.
@@ -62,9 +63,10 @@ class DiskWatch:
         self._lock = threading.Lock()
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._is_on_host = self._meter.is_on_host or bool(spaces_on_host(main, self._keeper))
+        self._is_on_host = self._meter.is_on_host or self._space.is_on_host
 
     def start(self) -> None:
+        self._opened.enter_context(self._space.open())
         if self._is_on_host or self._limit:
             self._look_at_engine()
         self._thread.start()
@@ -73,6 +75,7 @@ class DiskWatch:
         self._done.set()
         self._engine.cancellation.cancel("the watch is over")
         self._thread.join()
+        self._opened.close()
 
     @contextmanager
     def running(self) -> Iterator[DiskWatch]:
@@ -166,22 +169,14 @@ class DiskWatch:
             if budget > 0 and (found := self._measure(engine, budget)) and found.is_complete:
                 self._judge(found)
         self._give_up_on_a_full_disk()
-        self._give_up_when_blinded(is_blind)
 
     def _look_at_engine(self) -> bool:
-        spaces = engine_spaces(self._engine, self._main, self._keeper, self._limit)
+        spaces = self._space.read(self._engine)
         for disk, space in zip(self._disks, spaces):
             lost = disk.update(space, is_stop_slow=not self._meter.is_on_host)
             self._may_have += max(lost.bytes, lost.files * LEAST_PER_FILE)
         self._disks += map(Headroom, spaces[len(self._disks) :])
         return bool(spaces)
-
-    def _give_up_when_blinded(self, is_blind: bool) -> None:
-        """A root that can signal every process can end each look that is taken from inside the keeper's container."""
-        if not (is_blind and self._keeper and self._engine.next_phase().inspect(self._keeper.resource).alive):
-            self._last_seen = time.monotonic()
-        elif time.monotonic() - self._last_seen > min(self._engine.api_timeout, _LONGEST_BLIND):
-            self.error = OutOfDisk("The disk could no longer be watched: stat does not run in the sandbox's image.")
 
     def _measure(self, engine: Engine, budget: float) -> Measurement | None:
         """`budget` is in seconds of processor time."""
@@ -216,7 +211,7 @@ class DiskWatch:
                     )
                     return
         if self._limit and self._may_have > self._allowed:
-            places = "system, volumes" if self._keeper else "volumes"
+            places = "system, volumes" if self._meter.has_root else "volumes"
             self.error = OutOfDisk(
                 f"The sandbox {verb} reached the disk limit ({format_size(self._limit)}), with "
                 f"{format_rounded_size(self._may_have)} or more in its {places} and logs. Raise disk."

@@ -49,7 +49,7 @@ class Engine(Runner):
             CONTAINER: lambda call: replies.containers(call.client.containers(all=True, filters=filters)),
             VOLUME: lambda call: replies.volumes(call.client.volumes(filters=filters)),
             NETWORK: lambda call: replies.networks(call.client.networks(filters=filters)),
-            IMAGE: lambda call: replies.images(call.client.images(filters=filters)),
+            IMAGE: lambda call: replies.images(call.client.images(all=True, filters=filters)),
         }
         listed = self._call(f"list-{kind}s", "", work[kind])
         # Docker lists these two kinds in another order each time, which would show in the report.

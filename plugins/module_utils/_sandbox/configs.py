@@ -13,13 +13,12 @@ from .._container.container_spec import (
     HOSTNAME,
     KEEPER_CAPABILITIES,
     ROOT_USER,
-    WORKSPACE_VOLUME,
     ContainerSpec,
     VolumeSpec,
 )
 from .._resources.labels import KEEPER, USER_NAME_LABEL, LabelKeys
 from .._resources.objects import Image
-from .._resources.workspace import HOME, REPO, WORKSPACE
+from .._resources.workspace import HOME, REPO
 from .._units import MIB
 from .blueprint import Blueprint
 
@@ -92,13 +91,8 @@ def command_container_config(
     return {**hardened_config(idle, labels, mounts, PidMode=f"container:{keeper_id}", **host), "OpenStdin": True}
 
 
-def keeper_config(
-    blueprint: Blueprint, keys: LabelKeys, labels: dict[str, str], volumes: Mapping[VolumeSpec, str]
-) -> Config:
-    """Return the config of the keeper's own container. It has nothing that can be written, and none of the user's env.
-
-    The workspace is mounted only so that its free space can be read where no command can interfere.
-    """
+def keeper_config(blueprint: Blueprint, keys: LabelKeys, labels: dict[str, str]) -> Config:
+    """Return the config of the keeper's own container. It has no volume, and none of the user's variables."""
     main, base = blueprint.spec.main, blueprint.base
     spec = ContainerSpec(
         role=KEEPER,
@@ -112,11 +106,11 @@ def keeper_config(
     config = hardened_config(
         spec,
         with_role(keys, labels, KEEPER),
-        [volume_mount(volumes[WORKSPACE_VOLUME], WORKSPACE, labels, copy_image=False, read_only=True)],
+        [],
         CapAdd=list(KEEPER_CAPABILITIES),
         Init=False,
         # Without these, the engine would make and fill a volume for each VOLUME of the image.
-        Tmpfs={path: "ro" for path in base.volumes if path.rstrip("/") != WORKSPACE},
+        Tmpfs=dict.fromkeys(base.volumes, "ro"),
     )
     return {**config, "OpenStdin": True, "NetworkDisabled": True}
 

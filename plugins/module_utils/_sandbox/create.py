@@ -158,7 +158,7 @@ class SandboxCreator:
 
     def _start(self, containers: SandboxContainers) -> None:
         started = self.outcome.include(start_sandbox(self._engine, self._ledger, containers, self._spec))
-        sidecars, self.outcome.value.user_namespace = started
+        _, sidecars, self.outcome.value.user_namespace = started
         if sidecars and not self.outcome.has_errors:
             with self.outcome.catching(), DiskWatch(self._engine, self._ledger, containers).running() as disk:
                 await_sidecars(self._engine.guarded_by(disk.check), self._keys, containers.main, sidecars)

@@ -54,6 +54,6 @@ def create_new_sandbox(
     draw = partial(draw_blueprint, engine, ledger, instance, spec, images, prepared, outcome)
     containers = provision(engine, ledger, instance, draw)
     started = outcome.include(start_sandbox(engine, ledger, containers, spec))
-    return (
-        NewSandbox() if outcome.has_errors else NewSandbox(containers.as_running(ledger.keys), started.user_namespace)
-    )
+    if outcome.has_errors:
+        return NewSandbox()
+    return NewSandbox(containers._replace(main=started.main).as_running(ledger.keys), started.user_namespace)

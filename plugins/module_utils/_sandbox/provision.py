@@ -121,7 +121,7 @@ class _Provisioner:
             ).name
         limits = self._file_limits(workspace)
         if spec.needs_keeper_container and not self._keeper:
-            config = keeper_config(blueprint, keys, self._labels, volumes)
+            config = keeper_config(blueprint, keys, self._labels)
             self._keeper = self._container(f"{self._stem}_{KEEPER}", config)
         ids: dict[str | None, str] = {KEEPER: self._keeper.id} if self._keeper else {}
         config = main_config(blueprint, keys, self._labels, volumes, self._network, ids.get(KEEPER))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._container.accounts import account
 from .._container.inside import ask_kernel
 from .._container.kernel_report import SIGNALS_REFUSED, KernelReport
-from .._container.startup import start_and_await
+from .._container.startup import start_and_await, whole_log
 from .._engine.engine import Engine, in_parallel
 from .._errors import PreconditionFailed, VerificationFailed
 from .._files.pack import directories
@@ -26,6 +26,7 @@ from .sandbox_spec import SandboxSpec
 
 
 class Started(NamedTuple):
+    main: Container
     sidecars: list[Container]  # Those of the spec, which the caller still has to wait for.
     user_namespace: bool | None = None
 
@@ -35,7 +36,7 @@ def start_sandbox(engine: Engine, ledger: Ledger, containers: SandboxContainers,
     keys, main, keeper = ledger.keys, containers.main, containers.keeper
     wanted = containers.with_roles(keys, [each.role or "" for each in spec.sidecars])
     is_whole = main.alive and all(each.state == "running" for each in wanted) and (spec.bridge or not main.networks)
-    outcome = Outcome(Started([]), changed=not is_whole)
+    outcome = Outcome(Started(main, []), changed=not is_whole)
     if not spec.bridge:
         outcome.include(cut_bridge(engine, ledger, containers))
     if outcome.has_errors:
@@ -56,8 +57,8 @@ def start_sandbox(engine: Engine, ledger: Ledger, containers: SandboxContainers,
         if report.refuses_signals:
             outcome.warnings.append(SIGNALS_REFUSED)
         if keeper and not main.resource.never_started:  # By now, root may have replaced the main container's shell.
-            report = ask_kernel(engine, engine.inspect(keeper))
-        outcome.value = Started(in_parallel(engine.inspect, wanted), report.has_user_namespace)
+            report = KernelReport(whole_log(engine, keeper))
+        outcome.value = Started(running, in_parallel(engine.inspect, wanted), report.has_user_namespace)
         outcome.include(start_sidecars(engine, keys, running, outcome.value.sidecars))
     return outcome
 

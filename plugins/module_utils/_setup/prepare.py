@@ -100,6 +100,6 @@ def _settings_of(base: Image) -> list[str]:
     return [
         f"USER {base.user or 'root'}",
         f"WORKDIR {base.workdir}",
-        f"ENTRYPOINT {json.dumps(base.entrypoint)}",
+        f"ENTRYPOINT {json.dumps(base.entrypoint or [''])}",  # For an empty list, Docker keeps the container's.
         f"CMD {json.dumps(base.command or ([] if base.entrypoint else ['/bin/sh']))}",
     ]

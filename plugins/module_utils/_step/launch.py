@@ -6,16 +6,21 @@ from __future__ import annotations
 
 import posixpath
 import threading
+from contextlib import suppress
 from typing import NamedTuple
 
 from .._container import lease
 from .._container.accounts import account, login_variables
+from .._engine.deadline import Deadline
 from .._engine.engine import Engine
 from .._engine.streams import Sink
 from .._errors import Cancelled, EngineError, Refused, Unreachable
+from .._inventory.listing import inspect_unless_gone
 from .._resources.labels import USER_NAME_LABEL, LabelKeys
-from .._resources.objects import Container, ExecState
+from .._resources.objects import KILLED, Container, ExecState, Resource
 from .command import Command
+
+_LOOK_EVERY = 2.0
 
 # This script signals the user's processes in this container, detached ones too, and exits when the last has ended.
 # It spares other containers, since root could signal a service, and two containers can have the same user.
@@ -72,8 +77,12 @@ class NotStarted(NamedTuple):
 def run_exec(engine: Engine, phase: Engine, created: Exec, stdin: bytes | None, sink: Sink) -> ExecState | NotStarted:
     """Run the command within `phase`, and return how it ended. Raise if that is not known."""
     container = created.container.resource
+    if created.container.joins:
+        phase = phase.guarded_by(_ContainerWatch(engine, container).check)
     try:
         phase.run_exec(container, created.id, stdin, sink)
+    except _ContainerEnded:
+        return ExecState(running=False, code=KILLED, launched=True)
     except Refused as refusal:
         state = _state_after_refusal(engine.next_phase(), created)
         if state.running:  # The refusal came from something in front of the engine.
@@ -83,6 +92,34 @@ def run_exec(engine: Engine, phase: Engine, created: Exec, stdin: bytes | None, 
     if state.code is None:
         raise Unreachable("start-exec", container.name, "the output ended, but the command was not seen to end")
     return state
+
+
+class _ContainerEnded(Exception):
+    pass
+
+
+class _ContainerWatch:
+    """Notices that a container has ended while the output of its command stays open.
+
+    Docker leaves it open if the container's first process ends before the command, which can happen only where the
+    PID namespace is another container's.
+    """
+
+    def __init__(self, engine: Engine, container: Resource) -> None:
+        self._engine = engine
+        self._container = container
+        self._next_look = Deadline(_LOOK_EVERY)
+        self._has_ended = False
+
+    def check(self) -> None:
+        if not self._next_look.passed():
+            return
+        if self._has_ended:  # The last output has had its time to arrive.
+            raise _ContainerEnded
+        with suppress(EngineError):
+            now = inspect_unless_gone(self._engine.next_phase(_LOOK_EVERY), self._container)
+            self._has_ended = not (now and now.alive)
+        self._next_look = Deadline(_LOOK_EVERY)
 
 
 def _state_after_refusal(engine: Engine, created: Exec) -> ExecState:

@@ -14,6 +14,7 @@ from .._container.container_spec import HOSTNAME, ROOT_USER, ContainerSpec, Limi
 from .._container.inside import survey
 from .._container.kernel_report import KernelReport
 from .._container.lease import KEEPER_PATH
+from .._container.meter import process_ids
 from .._container.startup import start_and_await
 from .._container.temporary import TemporaryContainer
 from .._disk.limits import FileLimits, with_file_limits
@@ -22,7 +23,6 @@ from .._errors import PreconditionFailed, SandboxError, VerificationFailed
 from .._images.derive import ImageDeriver
 from .._report.outcome import Outcome
 from .._resources.objects import Container, Image
-from .._resources.sandboxes import SandboxContainers
 from .._resources.workspace import HOME, REPO, WORKSPACE, reachable_mount
 from .._sandbox.configs import command_container_config
 from .._teardown.ledger import Ledger
@@ -60,14 +60,14 @@ class StepContainer:
         try:
             with TemporaryContainer(engine, self._ledger, self._labels, ROLE) as temporary:
                 container = self._start(temporary, spec, outcome)
-                user = account(engine, container.resource, spec.user)
+                user, is_on_host = account(engine, container.resource, spec.user), bool(process_ids(container))
                 if user.uid != owner.uid:
                     self._give_workspace_to(user)
                 sandbox = job.sandbox._replace(sidecars=[*job.sandbox.sidecars, container.resource])
                 with job.disk.including(container):
                     yield job._replace(container=container, sandbox=sandbox)
             if not (outcome.value.stopped or outcome.is_cut_short or outcome.engine_silent):
-                self._verify_end(container, job.sandbox)
+                self._verify_end(container, is_on_host)
         finally:
             if user.uid != owner.uid and not (engine.deadline.passed() or outcome.engine_silent):
                 with outcome.catching():
@@ -116,10 +116,15 @@ class StepContainer:
         if code:
             raise SandboxError(f"The workspace could not be given to uid {user.uid}: {one_line(output)}")
 
-    def _verify_end(self, container: Container, sandbox: SandboxContainers) -> None:
+    def _verify_end(self, container: Container, is_on_host: bool) -> None:
         """The step's processes were in a PID namespace that lives on, so the kernel has not ended them by itself."""
         engine = self._engine.next_phase()
-        keeper = engine.inspect(sandbox.keeper or sandbox.main.resource)
-        if keeper.alive and survey(engine, keeper).has_process_of(container.id):
+        if is_on_host:
+            lives_on = bool(process_ids(container))
+        else:
+            lives_on = engine.inspect(self._main.resource).alive and survey(engine, self._main).has_process_of(
+                container.id
+            )
+        if lives_on:
             words = "the engine said that the step's container was removed, but a process of it is still running"
             raise VerificationFailed("remove-container", container.name, 204, words)

@@ -14,7 +14,7 @@ from .._inventory.anonymous_volumes import AnonymousVolumes, anonymous_volumes, 
 from .._inventory.listing import Listing, holders, list_resources
 from .._report.message import anonymous_volumes_warning, describe, describe_all
 from .._report.outcome import Outcome
-from .._resources.labels import has_labels
+from .._resources.labels import KEEPER, has_labels
 from .._resources.objects import CONTAINER, KINDS, VOLUME, Key, Resource
 from .removal import Removal
 from .scope import Scope
@@ -125,7 +125,9 @@ class _Sweep:
 
     def _remove(self) -> None:
         removable = [each for each in self.targets.values() if each.id not in self.untouchable]
+        keepers = [each for each in removable if each.labels.get(self.scope.keys.role) == KEEPER]
         try:
+            self.removal.end_keepers(keepers)
             self.removal.remove(removable, self.with_volumes)
         finally:
             self.outcome.failures += self.removal.listing_errors
