@@ -69,7 +69,7 @@ def test_a_cancelled_job_leaves_nothing(host, lab, stubborn):
 
 
 def test_a_frozen_engine_fails_in_time_and_the_lease_still_ends_both_kinds_of_sandbox(host, lab, stubborn):
-    lab.create("writable", ttl=120, read_only=False)
+    lab.create("writable", ttl=240, read_only=False)
     lab.sh(f"({stubborn.shell}) >/dev/null 2>&1 & kill -STOP 1 || true", "writable")
     lab.create(ttl=60)
     lab.sh(f"({stubborn.shell}) >/dev/null 2>&1 &")
@@ -126,7 +126,7 @@ def test_root_changes_a_writable_system_but_reaches_neither_the_keeper_nor_the_p
     ]
     cache = {"key": "k", "paths": ["~/.deps"], "save": True}
     job = lab.job({"script": script}, read_only=False, allow=["files.test"], cache=[cache], pids=48)
-    result = lab.ok("run", **job)
+    result = lab.ok("run", **job, env={"HOME": "/data"})  # The image has no /root.
     assert result["steps"][0]["stdout"].split() == ["0", "builder", "builder", "S", "hello"]
     assert (result["user_namespace"], result["cache"][0]["saved"]) == (host.kind.user_namespace, True)
     lab.ok("prune", caches=True)
