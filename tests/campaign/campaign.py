@@ -57,7 +57,7 @@ class CallLog:
     def _keeper_is_settled(self, container):
         with suppress(docker.errors.APIError):
             seen = self._lab.client.inspect_container(container)
-            is_helper = seen["Config"]["Labels"].get(f"{self._lab.prefix}.role")
+            is_helper = seen["Config"]["Labels"].get(f"{self._lab.prefix}.role") not in (None, "keeper", "step")
             return is_helper or not seen["State"]["Running"] or b"ready" in self._lab.client.logs(container)
         return True
 

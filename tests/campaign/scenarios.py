@@ -1,5 +1,6 @@
 """One healthy use of each module: how to set it up, and what the engine must look like afterwards."""
 
+import secrets
 import shutil
 from pathlib import Path
 
@@ -287,6 +288,42 @@ class Connected(Run):
         return not box and [step["stdout"] for step in result["steps"]] == ["hello", ""]
 
 
+class Setup(Run):
+    """Each run has a script of its own, and starts after a prune that must have left no image of the last."""
+
+    def prepare(self):
+        assert not self._images(), "a healthy prune left an image"
+        self.word = secrets.token_hex(4)
+        setup = f"echo -n {self.word} >/first; ({self.command.shell}) >/dev/null 2>&1 & echo -n ! >/last"
+        return self.lab.job("cat /first /last", name="box", pull="never", setup=setup, read_only=False)
+
+    def promised(self, result, box):
+        return not box and not self.command.pids() and result["steps"][0]["stdout"] == f"{self.word}!"
+
+    def owed(self, result, box):
+        for image in self._images():  # Whatever is kept must be whole.
+            reader = self.lab.container("reader", {}, image=image["Id"], start=False)
+            self.lab.client.get_archive(reader, "/last")[0].close()
+            self.lab.client.remove_container(reader)
+        return super().owed(result, box)
+
+    def _images(self):
+        return self.lab.client.images(filters={"label": f"{self.lab.prefix}.derived=1"})
+
+
+class StepInAnotherImage(Run):
+    """Its root leaves a process and a file, and the job's own user then looks for the one and changes the other."""
+
+    def prepare(self):
+        script = f"echo -n root >f; setsid {self.command.mark} >/dev/null 2>&1 &"
+        step = {"image": self.lab.image, "read_only": False, "shell": script}
+        after = "echo -n +user >>f; cat f; ps -o args | grep '^sleep [0-9]\\{9\\}$' || :"
+        return self.lab.job(step, after, name="box", pull="never")
+
+    def promised(self, result, box):
+        return not box and result["steps"][1]["stdout"] == "root+user"
+
+
 class PruneCaches(Destroy):
     module = "prune"
 
@@ -297,6 +334,8 @@ class PruneCaches(Destroy):
 
 SCENARIOS = [
     Connected,
+    Setup,
+    StepInAnotherImage,
     CiJob,
     Derive,
     PruneCaches,

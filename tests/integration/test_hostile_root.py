@@ -165,5 +165,5 @@ def test_a_root_that_stops_every_command_as_it_enters_is_still_ended(lab, ending
         assert left() == []
     else:
         wait_for(lambda: an_exec_hangs(lab, main), "the runtime's process to be caught")
-    lab.ok("destroy", name="box")
+    lab.ok("destroy", name="box", api_timeout=15)
     assert (left(), lab.left()) == ([], [])

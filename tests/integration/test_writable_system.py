@@ -1,7 +1,9 @@
 """With read_only: false, a sandbox is the image as `docker run` would give it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import docker
 import pytest
 
 from tests.support.trees import contents, plant
@@ -80,7 +82,10 @@ def test_orphans_do_not_use_up_pids(lab, kind, request):
     [
         "for n in 1 2 3; do head -c 3000000 /dev/zero >/etc/$n; done",
         "for n in $(seq 3000); do : >/tmp/$n; done",
-        "for name in hosts hostname; do head -c 3000000 /dev/zero >>/etc/$name; done",
+        pytest.param(
+            "for name in hosts hostname; do head -c 3000000 /dev/zero >>/etc/$name; done",
+            marks=pytest.mark.docker_only("Podman keeps these files in memory"),
+        ),
     ],
     ids=["bytes", "empty files", "the engine's files in etc"],
 )
@@ -130,10 +135,13 @@ def test_a_sandbox_whose_root_has_killed_everything_starts_again(lab):
 def test_a_command_ends_at_once_when_another_task_ends_its_sandbox(lab, stubborn, ending):
     main = lab.create(**WRITABLE)["sandbox"]["containers"][0]["id"]
     with ThreadPoolExecutor() as pool:
-        words = "was removed" if ending == "destroy" else "was stopped while"
-        ended = pool.submit(lab.fails, "exec", words, name="box", shell=stubborn.shell, timeout=200)
+        ended = pool.submit(lab.fails, "exec", "The sandbox was", name="box", shell=stubborn.shell, timeout=200)
         stubborn.wait_until_running()
-        lab.ok("destroy", name="box") if ending == "destroy" else lab.client.stop(main, timeout=0)
+        if ending == "destroy":
+            lab.ok("destroy", name="box")
+        else:
+            with suppress(docker.errors.APIError):  # Podman complains of the command, but stops the container.
+                lab.client.stop(main, timeout=0)
     assert (ended.result()["timed_out"], stubborn.pids()) == (False, [])
 
 

@@ -103,18 +103,19 @@ def unused_images(engine: Engine, keys: LabelKeys, images: list[Resource]) -> li
 
 def remove_derived_images(engine: Engine, keys: LabelKeys, images: list[Resource]) -> list[Resource]:
     """Remove the images and return the ones that went. Without force, the engine keeps an image that is in use."""
-    removed = []
+    refusals: dict[str, Refused] = {}
     for image in images:
         try:
             engine.remove(image, anonymous_volumes=False)
-            removed.append(image)
-        except Refused as refusal:
-            if refusal.code not in (404, 409):
-                raise
-    for image in list_derived_images(engine, keys) if removed else []:
-        if image.key in {each.key for each in removed}:
-            raise VerificationFailed("remove-image", image.id, 200, "the engine said that it was removed, but lists it")
-    return removed
+        except Refused as refusal:  # Podman removes an untagged parent with its child, and then answers 500 for it.
+            refusals[image.id] = refusal
+    still_there = {each.id for each in list_derived_images(engine, keys)} if images else set()
+    for image in (each for each in images if each.id in still_there):
+        words = "the engine said that it was removed, but lists it"
+        error = refusals.get(image.id) or VerificationFailed("remove-image", image.id, 200, words)
+        if error.code != 409:
+            raise error
+    return [each for each in images if each.id not in still_there]
 
 
 def any_is_gone(engine: Engine, images: list[Image]) -> bool:

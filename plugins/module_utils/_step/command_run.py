@@ -25,7 +25,7 @@ from .._errors import (
     SandboxRemoved,
     TimedOut,
 )
-from .._inventory.listing import is_removed, noticing_removal
+from .._inventory.listing import inspect_unless_gone, is_removed, noticing_removal
 from .._report.outcome import Outcome
 from .._resources.labels import LabelKeys
 from .._resources.objects import KILLED, Container, ExecState
@@ -133,6 +133,8 @@ class _CommandRun:
             self._note_exit(ending)
             if ending.code != KILLED:  # A kill may have ended the whole sandbox, which then cannot be measured.
                 self._check_disk()
+            elif container.joins and not outcome.is_cut_short:
+                self._stop_if_container_ended()
 
     def _note_exit(self, state: ExecState) -> None:
         outcome, result, container = self.outcome, self.outcome.value, self.site.container
@@ -189,6 +191,13 @@ class _CommandRun:
             self.site.disk.check()
         if self.outcome.met(OutOfDisk):
             self._stop()
+
+    def _stop_if_container_ended(self) -> None:
+        """On Podman, commands can outlive a container that was in another's PID namespace."""
+        with self.outcome.catching():
+            now = inspect_unless_gone(self.engine.next_phase(), self.site.container.resource)
+            if now and not now.alive:
+                self._stop()
 
     def _note_interruption(self, error: SandboxError) -> None:
         if isinstance(error, (Cancelled, OutOfDisk)):

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import posixpath
 import threading
-from contextlib import suppress
 from typing import NamedTuple
 
 from .._container import lease
@@ -14,7 +13,7 @@ from .._container.accounts import account, login_variables
 from .._engine.deadline import Deadline
 from .._engine.engine import Engine
 from .._engine.streams import Sink
-from .._errors import Cancelled, EngineError, Refused, Unreachable
+from .._errors import Cancelled, EngineError, Refused, TimedOut, Unreachable
 from .._inventory.listing import inspect_unless_gone
 from .._resources.labels import USER_NAME_LABEL, LabelKeys
 from .._resources.objects import KILLED, Container, ExecState, Resource
@@ -78,7 +77,7 @@ def run_exec(engine: Engine, phase: Engine, created: Exec, stdin: bytes | None, 
     """Run the command within `phase`, and return how it ended. Raise if that is not known."""
     container = created.container.resource
     if created.container.joins:
-        phase = phase.guarded_by(_ContainerWatch(engine, container).check)
+        phase = phase.guarded_by(_ContainerWatch(phase, container).check)
     try:
         phase.run_exec(container, created.id, stdin, sink)
     except _ContainerEnded:
@@ -99,10 +98,10 @@ class _ContainerEnded(Exception):
 
 
 class _ContainerWatch:
-    """Notices that a container has ended while the output of its command stays open.
+    """Watches a container whose PID namespace is another's, where a command's output can stay open for ever.
 
-    Docker leaves it open if the container's first process ends before the command, which can happen only where the
-    PID namespace is another container's.
+    Docker leaves it open if the container's first process ends before the command. A root can also stop the runtime's
+    process on its way in. Podman then blocks every listing that has the container, until the sandbox is stopped.
     """
 
     def __init__(self, engine: Engine, container: Resource) -> None:
@@ -116,9 +115,13 @@ class _ContainerWatch:
             return
         if self._has_ended:  # The last output has had its time to arrive.
             raise _ContainerEnded
-        with suppress(EngineError):
-            now = inspect_unless_gone(self._engine.next_phase(_LOOK_EVERY), self._container)
+        engine = self._engine
+        try:
+            now = inspect_unless_gone(engine.within(engine.api_timeout / 2), self._container)
             self._has_ended = not (now and now.alive)
+        except EngineError as error:
+            if isinstance(error, TimedOut) and not (engine.traits.lists_during_exec_start or engine.deadline.passed()):
+                raise
         self._next_look = Deadline(_LOOK_EVERY)
 
 

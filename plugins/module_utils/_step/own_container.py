@@ -87,7 +87,7 @@ class StepContainer:
         images = self._image.base, outcome.include(deriver.run())
         mounts, names = [self._workspace_mount()], {}
         if not engine.traits.shares_names_with_network:
-            mounts.append(bind_mount(main.etc_files["hosts"], "/etc/hosts"))
+            mounts.append({**bind_mount(main.etc_files["hosts"], "/etc/hosts"), "ReadOnly": spec.read_only})
             names = {"Hostname": HOSTNAME}
         config = command_container_config(
             spec, images, keys, temporary.labels, mounts, (keeper or main).id, NetworkMode=f"container:{main.id}"

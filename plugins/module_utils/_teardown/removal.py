@@ -39,11 +39,6 @@ class Removal:
             self._remove_with_retries(batch)
         self._remove_with_retries([resource for resource in resources if resource.kind != CONTAINER])
 
-    def end_keepers(self, keepers: list[Resource]) -> None:
-        """Kill the keepers first where they are removed last. A root can make the removal of other containers hang."""
-        if self._engine.traits.removal_needs_order:
-            in_parallel(self._kill, [each for each in keepers if each.state == "running"])
-
     def _in_removal_order(self, containers: list[Resource]) -> Iterator[list[Resource]]:
         """Yield batches in which no container comes before one that shares its namespaces."""
         if not self._engine.traits.removal_needs_order or len(containers) < 2:
@@ -64,14 +59,14 @@ class Removal:
             return set()  # If the order then proves wrong, the removal is tried again.
 
     def _kill_if_many(self, containers: list[Resource]) -> None:
+        def kill(container: Resource) -> None:
+            with suppress(EngineError):  # The forced removal kills too, and reports what goes wrong.
+                self._engine.kill(container)
+
         # A container run with --rm takes its anonymous volumes along when it is killed.
         running = [each for each in containers if each.state == "running" and each.id in self._with_volumes]
         if len(running) >= KILL_FIRST_FROM and self._engine.traits.removal_reads_mount_table:
-            in_parallel(self._kill, running)
-
-    def _kill(self, container: Resource) -> None:
-        with suppress(EngineError):  # The forced removal kills too, and reports what goes wrong.
-            self._engine.kill(container)
+            in_parallel(kill, running)
 
     def _remove_with_retries(self, resources: list[Resource]) -> None:
         pending = self._round(resources)

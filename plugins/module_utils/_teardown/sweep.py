@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from .._engine.engine import Engine, in_parallel
-from .._errors import Cancelled, EngineError, VerificationFailed, is_missing
+from .._errors import Cancelled, EngineError, TimedOut, VerificationFailed, is_missing
 from .._inventory.anonymous_volumes import AnonymousVolumes, anonymous_volumes, as_volumes, unlabelled_volumes
-from .._inventory.listing import Listing, holders, list_resources
+from .._inventory.listing import Listing, holders, list_labelled, list_resources
 from .._report.message import anonymous_volumes_warning, describe, describe_all
 from .._report.outcome import Outcome
 from .._resources.labels import KEEPER, has_labels
@@ -85,6 +85,8 @@ class _Sweep:
 
     def _choose_targets(self) -> None:
         first = list_resources(self.engine, self.scope.identity_labels)
+        if isinstance(first.errors.get(CONTAINER), TimedOut) and self._kill_keepers():
+            first = list_resources(self.engine, self.scope.identity_labels)
         self.outcome.failures += first.errors.values()
         if first.errors.keys() & self.scope.required_kinds:
             return
@@ -93,6 +95,16 @@ class _Sweep:
         self.seen = first.resources
         self._add_targets(self.scope.select(first.resources))
         self._add_anonymous_volumes(self.engine)
+
+    def _kill_keepers(self) -> bool:
+        """Free a listing that waits for an exec which a root has stopped. Return whether any keeper was killed."""
+        if self.engine.traits.lists_during_exec_start or self.scope.required_kinds:
+            return False
+        with suppress(EngineError):
+            labels = {**self.scope.identity_labels, self.scope.keys.role: KEEPER}
+            keepers = self.scope.select(list_labelled(self.engine, CONTAINER, labels))
+            return bool(in_parallel(self.engine.kill, [each for each in keepers if each.state == "running"]))
+        return False
 
     def _keeps_volumes_of(self, resource: Resource) -> bool:
         return self.keep_volume and not self.scope.keys.has_role(resource.labels)
@@ -125,9 +137,7 @@ class _Sweep:
 
     def _remove(self) -> None:
         removable = [each for each in self.targets.values() if each.id not in self.untouchable]
-        keepers = [each for each in removable if each.labels.get(self.scope.keys.role) == KEEPER]
         try:
-            self.removal.end_keepers(keepers)
             self.removal.remove(removable, self.with_volumes)
         finally:
             self.outcome.failures += self.removal.listing_errors
