@@ -80,7 +80,7 @@ class Fake(Engine):
             "POST /volumes/create": lambda: self._create_volume(body["Name"], body.get("Labels")),
             "POST /networks/create": lambda: self._create_network(body),
             "POST /commit": lambda: self._commit(query),
-            "GET /images/(.+)/json": lambda ref: _find(self.images, ref),
+            "GET /images/(.+)/json": lambda ref: _inspect_image(_find(self.images, ref)),
             "GET /containers/(.+)/json": lambda ref: self._inspect(self._container(ref)),
             "GET /containers/(.+)/logs": lambda ref: Reply(bytes(self._container(ref).log)),
             "POST /containers/(.+)/start": lambda ref: self._start(self._container(ref)),
@@ -256,6 +256,10 @@ class Fake(Engine):
 
 def _timestamp(seconds):
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def _inspect_image(listed):
+    return {**listed, "Created": _timestamp(listed["Created"])}
 
 
 def _require_running(container):

@@ -113,12 +113,16 @@ def read_counters(engine: Engine, main: Container) -> Counters:
     """Return the counters. One that cannot be read is None, and is not an error."""
     if _cgroups(main.id):
         return counters_from_host(main)
-    return Counters(_ask_inside(engine, main, COUNTERS_SCRIPT).splitlines())
+    return Counters(_ask_inside(engine.next_phase(_TIME_INSIDE), main, COUNTERS_SCRIPT).splitlines())
 
 
-def free_space(engine: Engine, main: Container, paths: Sequence[str]) -> dict[str, Space]:
+def free_space(
+    engine: Engine, main: Container, paths: Sequence[str], seconds: float = _TIME_INSIDE
+) -> dict[str, Space]:
     """Return the space at each path. The host is asked first, as an engine with a full disk may start nothing."""
-    return free_space_from_host(main, paths) or read_space(_ask_inside(engine, main, SPACE_SCRIPT, *paths))
+    return free_space_from_host(main, paths) or read_space(
+        _ask_inside(engine.next_phase(seconds), main, SPACE_SCRIPT, *paths)
+    )
 
 
 def free_space_from_host(main: Container, paths: Sequence[str]) -> dict[str, Space]:
@@ -141,7 +145,7 @@ def process_ids(container: Container) -> list[int]:
 
 def _ask_inside(engine: Engine, main: Container, script: str, *arguments: str) -> str:
     try:
-        return run_as_keeper(engine.next_phase(_TIME_INSIDE), main, script, *arguments)
+        return run_as_keeper(engine, main, script, *arguments)
     except SandboxError:
         return ""
 

@@ -57,10 +57,8 @@ class SpaceReader:
         """Return the file systems, or none if they cannot be read just now."""
         if not (spaces := self._on_host()):
             # A volume with a quota shows only that quota. The container's root then stands in for it.
-            seen, limit = (
-                meter.free_space(engine, self._inside, [WORKSPACE, "/"]),
-                self._keys.disk_limit(self._main.labels),
-            )
+            seen = meter.free_space(engine, self._inside, [WORKSPACE, "/"], engine.api_timeout)
+            limit = self._keys.disk_limit(self._main.labels)
             spaces = [each for each in seen.values() if not is_quota(each, limit)][: 2 if self._keeper else 1]
         return spaces[:1] if len({each.size for each in spaces}) == 1 else spaces
 
@@ -96,7 +94,7 @@ def disk_enforcement(engine: Engine, keys: LabelKeys, main: Container) -> str:
     """Say whether the kernel shows a quota on the workspace. An engine may accept a quota and not enforce it."""
     if (limit := keys.disk_limit(main.labels)) is None:
         return MEASURED
-    if not (space := meter.free_space(engine, main, [WORKSPACE]).get(WORKSPACE)):
+    if not (space := meter.free_space(engine, main, [WORKSPACE], engine.api_timeout).get(WORKSPACE)):
         engine.raise_if_cancelled()
         raise SandboxError("disk cannot be enforced: stat, which the image needs, did not run in the sandbox.")
     return QUOTA if is_quota(space, limit) else MEASURED

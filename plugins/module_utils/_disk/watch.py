@@ -58,7 +58,7 @@ class DiskWatch:
         self._disks: list[Headroom] = []
         self._may_have = 0.0  # What was measured last, and all that the engine's disk has lost since.
         self._most: int | None = None
-        self._spent = self._next_routine = 0.0
+        self._spent = self._next_routine = self._rest = 0.0
 
         self._lock = threading.Lock()
         self._done = threading.Event()
@@ -136,7 +136,7 @@ class DiskWatch:
     def _watch(self) -> None:
         self._next_routine = time.monotonic() + _ROUTINE_PAUSE
         try:
-            while not (self.error or self._done.wait(self._pause())):
+            while not (self.error or self._done.wait(max(self._pause(), self._rest))):
                 with self._lock:
                     self._look(self._engine, is_last=False)
         except Exception as error:  # Whatever has ended the watch, the sandbox must not run on unwatched.
@@ -171,7 +171,10 @@ class DiskWatch:
         self._give_up_on_a_full_disk()
 
     def _look_at_engine(self) -> bool:
+        began = time.monotonic()
         spaces = self._space.read(self._engine)
+        took = time.monotonic() - began
+        self._rest = 2 * took if took > _LONGEST_PAUSE else 0  # The looks must not use up an engine that is this slow.
         for disk, space in zip(self._disks, spaces):
             lost = disk.update(space, is_stop_slow=not self._meter.is_on_host)
             self._may_have += max(lost.bytes, lost.files * LEAST_PER_FILE)

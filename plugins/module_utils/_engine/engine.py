@@ -182,7 +182,7 @@ class Engine(Runner):
 
         self._call("pull-image", name, pull, CallKind.SLOW)
 
-    def commit(self, container: Resource, name: str, labels: dict[str, str], instructions: Sequence[str]) -> None:
+    def commit(self, container: Resource, name: str, labels: dict[str, str], instructions: Sequence[str] = ()) -> None:
         """Make an image of the container, with these lines of a Dockerfile. The labels must need no quoting."""
         repository, _, tag = name.rpartition(":")
         changes = [*instructions, *(f'LABEL {key}="{value}"' for key, value in labels.items())]

@@ -104,7 +104,7 @@ def allow_differences(stored: list[str], allow: Sequence[AllowEntry], missing: l
 
 
 def proxy_sidecars(allow: Sequence[AllowEntry], image: str, cpus: float | None) -> tuple[ContainerSpec, ContainerSpec]:
-    """Return the proxy and the relay. The relay listens only once Squid does, so its port shows both to be ready."""
+    """Return the relay and the proxy. The relay listens only once Squid does, so its port shows both to be ready."""
     proxy = f"""{_PRELUDE}
 printf %s {shlex.quote(_NOTE)} >/dev/shm/note; printf %s "$1" >/dev/shm/squid.conf
 squid -N -f /dev/shm/squid.conf & squid=$!
@@ -123,9 +123,10 @@ exec 2>/dev/null
 {forwarders}exec {_SOCAT} TCP-LISTEN:{PORT},bind=127.0.0.1,nodelay,{_LISTEN} UNIX-CONNECT:{_SOCKET}"""
     common = ContainerSpec(None, image, PROXY_USER, {}, Limits(512 * MIB, cpus, 2048), has_own_lease=True)
     ports = tuple((port,) for port in (PORT, *(each.port or 0 for each in forwarded(allow))))
+    # Under userns-remap a container can join namespaces of only one user namespace, so the proxy joins the relay's IPC.
     return (
-        common._replace(role=PROXY, command=("/bin/sh", "-c", proxy, "sh", squid_config(allow)), on_bridge=True),
+        common._replace(role=RELAY, command=("/bin/sh", "-c", relay), ready=Readiness(ports=ports)),
         common._replace(
-            role=RELAY, command=("/bin/sh", "-c", relay), shares_ipc_of=PROXY, ready=Readiness(ports=ports)
+            role=PROXY, command=("/bin/sh", "-c", proxy, "sh", squid_config(allow)), on_bridge=True, shares_ipc_of=RELAY
         ),
     )

@@ -125,12 +125,12 @@ def sidecar_config(
     """Return a sidecar's config. `earlier` has the ids of the containers that exist by now, by role."""
     host: Config = {"NetworkMode": "bridge" if sidecar.on_bridge else f"container:{earlier[None]}"}
     if sidecar.has_own_lease:
-        host["Init"] = True
+        host.update(Init=True, IpcMode="shareable")
         sidecar = sidecar._replace(command=lease.ending_with_the_lease(sidecar.command, keys.expiry(labels) or 0))
     else:
         host["PidMode"] = f"container:{earlier.get(KEEPER, earlier[None])}"
-    if sidecar.on_bridge or sidecar.shares_ipc_of:
-        host["IpcMode"] = f"container:{earlier[sidecar.shares_ipc_of]}" if sidecar.shares_ipc_of else "shareable"
+    if sidecar.shares_ipc_of:
+        host["IpcMode"] = f"container:{earlier[sidecar.shares_ipc_of]}"
     return hardened_config(
         sidecar, with_role(keys, labels, sidecar.role), _mounts(sidecar, keys, labels, volumes), **host
     )

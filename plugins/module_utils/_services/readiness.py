@@ -27,11 +27,12 @@ _NO_LOOPBACK = (
 def start_sidecars(engine: Engine, keys: LabelKeys, main: Container, sidecars: list[Container]) -> Outcome[None]:
     """Start the sidecars that are not running, and again those that are left in an earlier life's namespace."""
     dead = [each for each in sidecars if not each.alive]
+    stale = dead + [each for each in sidecars if main.id in each.joins and each.started < main.started]
+    # The relay and the proxy share a namespace, and are ready only if they have started together.
     stranded = [
         each
         for each in sidecars
-        if each.alive
-        and (each.joins & {other.id for other in dead} or (main.id in each.joins and each.started < main.started))
+        if each.alive and any(other is each or other.id in each.joins or each.id in other.joins for other in stale)
     ]
     outcome = stop_containers(engine, [each.resource for each in stranded])
     if not outcome.has_errors:
