@@ -9,7 +9,7 @@ from importlib.metadata import version
 from tests.support import engines, machine
 from tests.support.ready import get_ready
 
-from . import bare, ci_job, controller, disk, growth, jobs, network, speed
+from . import bare, ci_job, controller, disk, growth, jobs, network, speed, system
 from .rig import Rig
 
 ROWS: dict[str, Callable[[Rig], None]] = {
@@ -30,6 +30,9 @@ ROWS: dict[str, Callable[[Rig], None]] = {
     "artifacts": jobs.artifacts,
     "secrets": jobs.secrets,
     "user": jobs.unnamed_user,
+    "setup": system.reused_setup,
+    "writable": system.writable,
+    "image_step": system.image_step,
     "allow": network.allow,
     "postgres": network.postgres,
     "role": controller.role,
