@@ -8,7 +8,7 @@ READY = @.venv/bin/python -m tests.support.ready
 # What an engine, a Python or an SDK can change. The tests that start Ansible are marked `versions`.
 integration = $(patsubst %,tests/integration/test_%.py,$(1))
 IN_PROCESS = $(call integration,helpers exec transfer job)
-ENGINE_TESTS = tests/workloads/test_allow.py tests/workloads/test_services.py $(IN_PROCESS) tests/conformance \
+ENGINE_TESTS = $(patsubst %,tests/workloads/test_%.py,allow packages services) $(IN_PROCESS) tests/conformance \
 	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches reading_failures disk host_leaks)
 
 # These wait for ssh, an install or a filling disk, so `make test` leaves them to `make test-slow`.
@@ -28,9 +28,13 @@ test-slow: tools
 	$(READY) engine test
 	.venv/bin/python $(PYTEST) $(SLOW_TESTS)
 
-test-roles test-workloads: test-%: tools
-	$(READY) engine test $*
-	.venv/bin/python $(PYTEST) tests/$*
+test-roles: tools
+	$(READY) engine test roles
+	.venv/bin/python $(PYTEST) tests/roles
+
+test-workloads: tools
+	$(READY) engine test workloads mirror compilers
+	.venv/bin/python $(PYTEST) tests/workloads
 
 lint: tools
 	.venv/bin/ruff check
@@ -44,11 +48,11 @@ lint: tools
 test-matrix: test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest
 
 test-podman: tools
-	$(READY) engine test workloads matrix
+	$(READY) engine test workloads mirror matrix
 	.venv/bin/python $(PYTEST) --engine=podman --share $(or $(SHARE),1) $(ENGINE_TESTS)
 
 test-docker26 test-podman5: test-%: tools
-	$(READY) engine test workloads
+	$(READY) engine test workloads mirror
 	@.venv/bin/python -m tests.support.current_engines $*
 	.venv/bin/python $(PYTEST) --engine=$* --share $(or $(SHARE),1) $(ENGINE_TESTS)
 

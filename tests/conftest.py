@@ -54,6 +54,8 @@ def pytest_collection_modifyitems(config, items):
         )
 
     def is_in_share(number, item):
+        if item.path.name == "test_packages.py":  # They share a costly set-up, so one engine has them all.
+            return kind == "podman" or config.getoption("--share") == 1
         is_about_this_engine = item.path.name in ("test_engine_differences.py", "test_tls.py")
         return is_about_this_engine or (number + list(engines.KINDS).index(kind)) % config.getoption("--share") == 0
 

@@ -3,6 +3,7 @@
 import re
 import sys
 import textwrap
+import zipfile
 
 import pytest
 import yaml
@@ -90,26 +91,25 @@ def test_a_matrix_runs_its_cells_at_once_and_ctrl_c_ends_them_all(lab, start, ho
     wait_for(lambda: not lab.left(), "both sandboxes to go")
 
 
-def test_a_tool_writes_to_its_own_directory_and_one_is_found_in_its_users_home(lab, play):
-    """Shell scripts stand in for the tools."""
-    script = """
-        mkdir -p /go /home/builder/.local/bin
-        echo 'set -e; mkdir $GOPATH/bin $GOMODCACHE; mkdir -p ~/.cache/go-build; echo installed' >/bin/go
-        echo 'mkdir $CARGO_HOME target && echo built' >/bin/cargo
-        echo 'touch ~/.state && whoami' >/home/builder/.local/bin/tool
-        chmod +x /bin/go /bin/cargo /home/builder/.local/bin/tool
-        chown -R builder /home/builder && chmod 700 /home/builder
-    """
-    maker = lab.container("maker", {}, command=["sh", "-ec", script])
+def test_a_step_packs_in_another_image(lab, play, home):
+    lab.client.tag(lab.image, "debian", "12")  # This one has no Python.
+    play(manual.OTHER_IMAGE)
+    with zipfile.ZipFile(home / "results/out.zip") as packed:
+        assert (packed.read("out/result.txt"), lab.left()) == (b"built\n", [])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"read_only": False}, {"user": "builder", "env": {"HOME": "/home/builder"}, "writable": ["/home/builder"]}],
+    ids=["writable system", "writable home"],
+)
+def test_the_home_of_the_images_user_is_used_in_both_ways_that_the_recipes_tell(lab, settings):
+    script = "mkdir -p /home/builder; cd /home/builder; echo 'touch ~/.state && whoami' >tool; chown -R builder ."
+    maker = lab.container("maker", {}, command=["sh", "-ec", f"{script}; chmod 700 . tool"])
     assert lab.client.wait(maker)["StatusCode"] == 0
-    lab.client.commit(maker, "golang", "1.24", changes=["ENV GOPATH=/go"])
-    lab.client.commit(maker, "rust", "1", changes=["ENV CARGO_HOME=/usr/local/cargo"])
-    lab.client.commit(maker, "example/tools", "1", changes=["USER builder"])
-    jobs = play(manual.GO_AND_RUST + manual.OWN_HOME, "-e", "branch=main").results
-    assert [job["steps"][0]["stdout"] for job in jobs] == ["installed", "built", "builder"]
-    assert [job["cache"][0]["saved"] for job in jobs[:2]] == [True, True]
-    lab.ok("prune", caches=True, label_prefix=lab.prefix)
-    assert lab.left() == ["maker"]
+    image = lab.client.commit(maker, changes=["USER builder"])["Id"]
+    job = lab.ok("run", **lab.job("~/tool", image=image, **settings))
+    assert (job["steps"][0]["stdout"], lab.left()) == ("builder", ["maker"])
 
 
 def test_a_server_outlives_its_step(lab, play, home):

@@ -2,7 +2,7 @@
 
 import sys
 
-from . import engines, guest, host_images, images, machine, outside, workload_images
+from . import compiler_images, debian_mirror, engines, guest, host_images, images, machine, outside, workload_images
 
 
 def get_ready(*groups):
@@ -22,6 +22,10 @@ def get_ready(*groups):
             host_images.apt_archive()
         if machine.IS_ROOT and "workloads" in groups:
             workload_images.archives()
+        if machine.IS_ROOT and "mirror" in groups:
+            debian_mirror.files()
+        if machine.IS_ROOT and "compilers" in groups:
+            compiler_images.archives()
         if "hosts" in groups:
             if not machine.IS_ROOT:
                 raise machine.Missing("Only root can build the guest.")

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.controller import COLLECTION
+from tests.support.trees import plant
 from tests.support.workload_images import import_workload
 
 
@@ -22,3 +24,16 @@ def postgres(engine):
 @pytest.fixture(scope="session")
 def redis(engine):
     return _imported(engine, "redis")
+
+
+@pytest.fixture
+def recipe(lab, ansible, tmp_path):
+    """Runs a playbook of the manual with `tmp_path` as the home, and returns its tasks' results."""
+    lab.prefix = lab.options["label_prefix"] = COLLECTION
+    environment = {"HOME": tmp_path, "DOCKER_HOST": lab.engine.url, "ANSIBLE_GATHERING": "explicit"}
+
+    def run(text, *flags):
+        plant(tmp_path, {"job.yml": text, "hosts": "[build_hosts]\nhost ansible_connection=local"})
+        return ansible.playbook(tmp_path / "job.yml", "-i", tmp_path / "hosts", *flags, **environment).wait(0).results
+
+    return run
