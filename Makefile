@@ -8,11 +8,13 @@ READY = @.venv/bin/python -m tests.support.ready
 # What an engine, a Python or an SDK can change. The tests that start Ansible are marked `versions`.
 integration = $(patsubst %,tests/integration/test_%.py,$(1))
 IN_PROCESS = $(call integration,helpers exec transfer job)
+ROOT_TESTS = $(call integration,writable_system hostile_root setup step_image)
 ENGINE_TESTS = $(patsubst %,tests/workloads/test_%.py,allow packages services) $(IN_PROCESS) tests/conformance \
-	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches reading_failures disk host_leaks)
+	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside artifacts caches reading_failures disk host_leaks) \
+	$(ROOT_TESTS)
 
-# These wait for ssh, an install or a filling disk, so `make test` leaves them to `make test-slow`.
-SLOW_TESTS = $(call integration,awx disk_watch fleet install manual released)
+# These wait for ssh, an install, a filling disk or many containers, so `make test` leaves them to `make test-slow`.
+SLOW_TESTS = $(call integration,awx disk_watch fleet install manual released) $(ROOT_TESTS)
 
 .PHONY: demo test lint test-slow test-roles test-workloads test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-oldest test-newest test-campaign test-hosts bench tools
 

@@ -61,7 +61,9 @@ def image_step(rig: Rig) -> None:
 
     def peer() -> Timing:
         base = rig.play([shell("true")])
-        more = rig.play([shell(" && ".join(f"docker run --rm {other} sh -c '{each}'" for each in scripts))])
+        more = rig.play(
+            [shell(" && ".join(f"docker run --rm --network none {other} sh -c '{each}'" for each in scripts))]
+        )
         check(rig.results[0]["stdout"].split() == printed, "the steps")
         return added(base, more)
 

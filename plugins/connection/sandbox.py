@@ -150,7 +150,8 @@ class Connection(ConnectionBase):
 
     def set_become_plugin(self, plugin: Any) -> None:
         """Have the plugin mark the commands that it would wrap in sudo or su, which no-new-privileges would refuse."""
-        plugin.build_become_command = lambda cmd, shell: f": {self._mark}; {cmd}"
+        if plugin:
+            plugin.build_become_command = lambda cmd, shell: f": {self._mark}; {cmd}"
         super().set_become_plugin(plugin)
 
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:

@@ -316,7 +316,8 @@ options:
       - The proxy environment variables are set, in upper and lower case. An entry with a host name and a port also
         works for clients that ignore these variables, such as ssh. At most 50 entries may have that form.
       - If an existing sandbox has an allow-list and you omit this option, the sandbox loses that access permanently.
-      - This option is refused with O(network=bridge), under gVisor, and as an empty list.
+      - This option is refused with O(network=bridge), under gVisor, and as an empty list. Uid 65531 runs the proxy, so
+        it is refused as a user.
     type: list
     elements: str
   proxy_image:

@@ -42,7 +42,7 @@ def test_it_runs_as_root_with_nothing_of_the_job_and_the_job_stays_hardened(lab,
     assert (seen.split()[0], hardened, result["setup"]["reused"], lab.left()) == ("0", "1000", False, [])
     assert [word for word in ("PLAIN", "TOKEN", "source-file", "tail", "database") if word in seen] == []
     assert log.read_text().startswith("==> Setup\nprepared\n<== Setup: exit code 0")
-    assert "team" not in lab.client.inspect_image(result["setup"]["image"])["Config"]["Labels"]
+    assert lab.client.inspect_image(result["setup"]["image"])["Config"]["Labels"]["team"] == ""
 
 
 def test_it_is_made_again_only_for_another_script_another_base_or_its_age_and_a_prune_removes_all(lab, make_image):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.clocks import longer
 from tests.support.machine import wait_for
 from tests.support.modules import Interrupt, ModuleDied
 from tests.support.trees import contents
@@ -57,6 +58,24 @@ def test_each_step_can_change_what_the_last_wrote_whichever_users_they_have(lab,
     cache = [{"key": "k", "paths": ["private"], "save": True}]
     result = lab.ok("run", **lab.job(*steps, artifacts=["private/log"], dest=str(tmp_path), cache=cache))
     assert (contents(tmp_path), result["cache"][0]["saved"]) == ({"private/log": "0\n1234\n4321\n1000\n0\n"}, True)
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_it_shares_a_cache_in_the_jobs_home(lab, debian, other, read_only):
+    cache, options = {"key": "k", "paths": ["~/.deps"]}, {"image": debian, "read_only": read_only}
+    step = {"image": other, "read_only": not read_only, "script": "mkdir -p ~/.deps; echo -n x >>~/.deps/f"}
+    lab.ok("run", **lab.job(step, cache=[{**cache, "save": True}], **options))
+    assert outputs(lab.ok("run", **lab.job(step, "cat ~/.deps/f", cache=[cache], **options)))[1] == "xx"
+
+
+def test_a_job_that_is_kept_after_its_timeout_has_its_workspace_back(lab, other):
+    step = {"image": other, "user": "4321", "shell": "touch made; sleep 999"}
+    for seconds in longer(8):
+        lab.clear()
+        steps = lab.fails("run", **lab.job(step, name="box", timeout=seconds, keep="on_failure"))["steps"]
+        if steps and steps[0]["timed_out"]:
+            break
+    assert lab.ok("exec", name="box", shell="stat -c %u . ; touch new", start=True)["stdout"] == "1000"
 
 
 def test_the_jobs_user_and_read_only_are_the_steps_defaults(lab, debian, other):

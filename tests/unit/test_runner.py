@@ -39,7 +39,8 @@ HOUR = 3600
 def make(engine, name):
     method = getattr(engine, name)
     parameters = inspect.signature(method).parameters.values()
-    return method(*(SAMPLES[each.annotation.replace("[", " ").split()[0]] for each in parameters))
+    samples = {each.name: SAMPLES[each.annotation.replace("[", " ").split()[0]] for each in parameters}
+    return method(**{**samples, **({"may_be_large": False} if name == "commit" else {})})
 
 
 def times_out(proxy, fault, name, *, api_timeout=HOUR, timeout=HOUR):

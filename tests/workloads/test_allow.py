@@ -120,6 +120,7 @@ def test_a_dead_proxy_means_no_network_until_a_create_and_a_cut_stays_cut(lab, o
     assert (made["allow"], lab.create(allow=settings["allow"][::-1])["changed"]) == (settings["allow"], False)
     lab.fails("create", "allow is files.test, git.test:8081, not x.test", name="box", image=lab.image, allow=["x.test"])
     lab.fails("create", "proxy_image is", name="box", image=lab.image, proxy_image=lab.image, **settings)
+    lab.fails("exec", "runs the proxy", name="box", command="true", user="65531")
     lab.client.kill(helper(lab, "proxy"))
     assert (lab.sh(get("files.test")), outside.take()) == ("refused", set())
     assert (lab.create(**settings)["changed"], lab.sh(get("files.test"))) == (True, "hello")

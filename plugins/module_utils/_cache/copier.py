@@ -68,7 +68,10 @@ class Copier:
         user = owner.for_exec if main.read_only else f"{owner.uid}:{owner.gid}"
         # A volume with a quota shows that quota as its size, and the root shows the engine's disk.
         disk = "/" if self._keys.disk_limit(main.labels) else WORKSPACE
-        spec, stored = script_spec(main, user, script, [disk, *arguments]), self._keys.stored_settings(main.labels)
+        spec, stored = (
+            script_spec(main, user, ["/bin/sh", "-c", script, "sh", disk, *arguments]),
+            self._keys.stored_settings(main.labels),
+        )
         if stored.get("runtime"):
             spec = spec._replace(runtime=main.runtime)
         mounts = [

@@ -73,11 +73,12 @@ def hardened_config(spec: ContainerSpec, labels: dict[str, str], mounts: Sequenc
     }
 
 
-def script_spec(main: Container, user: str, script: str, arguments: Sequence[str]) -> ContainerSpec:
-    """Return a container that runs a script of ours, with the image and the limits of `main` but not its variables."""
+def script_spec(main: Container, user: str, command: Sequence[str]) -> ContainerSpec:
+    """Return a container that runs a command of ours, with the image and the limits of `main` but not its variables."""
     env = dict.fromkeys(held_back(main.env), "")
-    command = ("/bin/sh", "-c", script, "sh", *arguments)
-    return ContainerSpec(None, main.image_id, user, env, Limits(main.memory, main.cpus, main.pids), command=command)
+    return ContainerSpec(
+        None, main.image_id, user, env, Limits(main.memory, main.cpus, main.pids), command=tuple(command)
+    )
 
 
 def bind_mount(source: str, path: str) -> Config:

@@ -169,7 +169,7 @@ class DiskMeter:
         main, on_host = self._main, [*self._layers, *self._etc_files]
         paths = [f"{_VOLUMES}/{number}" for number in range(len(self._volumes) + len(on_host))]
         temporary = TemporaryContainer(engine, self._ledger, shared_labels(self._ledger.keys, main), "disk")
-        spec = script_spec(main, ROOT_USER, _SCRIPT, [*_arguments(since, enough), *paths])
+        spec = script_spec(main, ROOT_USER, ["/bin/sh", "-c", _SCRIPT, "sh", *_arguments(since, enough), *paths])
         mounts = [
             volume_mount(name, path, temporary.labels, copy_image=False, read_only=True)
             for name, path in zip(self._volumes, paths)

@@ -44,8 +44,7 @@ class SpaceReader:
             yield
             return
         main, labels = self._main, self._temporary.labels
-        command = lease.keeper_command(self._keys.expiry(main.labels) or 0)
-        spec = script_spec(main, lease.KEEPER_USER, "", [])._replace(command=command)
+        spec = script_spec(main, lease.KEEPER_USER, lease.keeper_command(self._keys.expiry(main.labels) or 0))
         mount = volume_mount(reachable_mount(main, WORKSPACE).name, WORKSPACE, labels, copy_image=False, read_only=True)
         with self._temporary:
             created = self._temporary.create(hardened_config(spec, labels, [mount], Init=True))

@@ -12,10 +12,10 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from .._engine.engine import Engine, in_parallel
-from .._errors import EngineDiskLow, OutOfDisk
+from .._errors import Cancelled, EngineDiskLow, OutOfDisk, RemovalFailed
 from .._inventory.listing import inspect_unless_gone
 from .._resources.objects import Container
 from .._resources.sandboxes import SandboxContainers
@@ -75,7 +75,8 @@ class DiskWatch:
         self._done.set()
         self._engine.cancellation.cancel("the watch is over")
         self._thread.join()
-        self._opened.close()
+        with suppress(Cancelled, RemovalFailed):  # The task reports both, and must not lose its command's outcome.
+            self._opened.close()
 
     @contextmanager
     def running(self) -> Iterator[DiskWatch]:

@@ -182,11 +182,13 @@ class Engine(Runner):
 
         self._call("pull-image", name, pull, CallKind.SLOW)
 
-    def commit(self, container: Resource, name: str, labels: dict[str, str], instructions: Sequence[str] = ()) -> None:
+    def commit(
+        self, container: Resource, name: str, labels: dict[str, str], instructions: Sequence[str], may_be_large: bool
+    ) -> None:
         """Make an image of the container, with these lines of a Dockerfile. The labels must need no quoting."""
         repository, _, tag = name.rpartition(":")
         changes = [*instructions, *(f'LABEL {key}="{value}"' for key, value in labels.items())]
-        kind = CallKind.SHORT if container.state != "exited" else CallKind.SLOW  # One that has run may hold a lot.
+        kind = CallKind.SLOW if may_be_large else CallKind.SHORT
         params = {"container": container.id, "repo": repository, "tag": tag, "pause": "false", "changes": changes}
         self._call("create-image", name, lambda call: call.request("POST", "/commit", params=params, json={}), kind)
 

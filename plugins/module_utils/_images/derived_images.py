@@ -40,8 +40,8 @@ def find_made_from(engine: Engine, name: str, base: Image) -> Image | None:
 
 
 def image_labels(keys: LabelKeys, base: Image, inherited: Iterable[str]) -> dict[str, str]:
-    """Return the labels for a commit. Ours are emptied, so that a stranger's container from it is not a sandbox."""
-    return {**dict.fromkeys(filter(keys.is_reserved, inherited), ""), keys.derived: "1", BASE_IMAGE_LABEL: base.id}
+    """Return the labels for a commit. Inherited ones are emptied, so that a container from it is no sandbox."""
+    return {**dict.fromkeys(inherited, ""), keys.derived: "1", BASE_IMAGE_LABEL: base.id}
 
 
 def commit_image(
@@ -59,7 +59,7 @@ def commit_image(
     for tries_left in reversed(range(_COMMIT_TRIES)):
         refusal = None
         try:
-            engine.commit(container, name, labels, instructions)
+            engine.commit(container, name, labels, instructions, may_be_large=name.startswith(_PREPARED_REPOSITORY))
         except Refused as error:
             refusal = error
         found = engine.image(name)

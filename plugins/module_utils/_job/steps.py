@@ -79,6 +79,7 @@ class StepsRun:
         self.keys = ledger.keys
         self.steps = steps
         self.images = images
+        self.caches_home = spec.caches_home
         self.disk = disk
         self.counters: Counters | None = None  # The main container's, from the end of its last step, if still valid.
         self.sensitive = _sensitive_values(spec, steps)
@@ -132,7 +133,8 @@ class StepsRun:
     def _run_in_own_container(
         self, job: Site, spec: ContainerSpec, command: Command, outcome: Outcome[ExecResult]
     ) -> None:
-        engine, image = self.engine, StepImage(spec, self.images[spec.image], has_own_user=bool(command.user))
+        engine = self.engine
+        image = StepImage(spec, self.images[spec.image], has_own_user=bool(command.user), shares_home=self.caches_home)
         require_running(self.keys, job.container)  # Podman would silently start a stopped sandbox again.
         with StepContainer(engine, self.ledger, job, image).running(outcome) as site:
             command = command._replace(timeout=min(command.timeout, engine.deadline.left()))

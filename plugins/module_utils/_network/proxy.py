@@ -13,12 +13,14 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from .._container.container_spec import HOSTNAME, ContainerSpec, Limits, Readiness
+from .._errors import PreconditionFailed
+from .._text.display import quoted
 from .._units import MIB
 from .allow import WEB_PORTS, AllowEntry
 
 DEFAULT_IMAGE = "localhost/buildhost-sandbox-proxy:latest"
 PROXY, RELAY = ROLES = ("proxy", "relay")
-PROXY_USER = "65531:65531"
+PROXY_UID = 65531
 PORT = 63128
 URL = f"http://127.0.0.1:{PORT}"
 LOG_MARK = "egress"
@@ -64,6 +66,12 @@ acl never dst {_NEVER}
 acl private dst {_PRIVATE}
 http_access deny manager
 """
+
+
+def refuse_proxy_user(user: str, uid: int) -> None:
+    """In a sandbox of format 2 the proxy shares the build's PID namespace, where this uid could trace it."""
+    if uid == PROXY_UID:
+        raise PreconditionFailed(f"user {quoted(user)} is refused: uid {PROXY_UID} runs the proxy.")
 
 
 def squid_config(allow: Sequence[AllowEntry]) -> str:
@@ -121,7 +129,9 @@ wait $squid"""
 until [ -S {_SOCKET} ]; do sleep 0.01; done
 exec 2>/dev/null
 {forwarders}exec {_SOCAT} TCP-LISTEN:{PORT},bind=127.0.0.1,nodelay,{_LISTEN} UNIX-CONNECT:{_SOCKET}"""
-    common = ContainerSpec(None, image, PROXY_USER, {}, Limits(512 * MIB, cpus, 2048), has_own_lease=True)
+    common = ContainerSpec(
+        None, image, f"{PROXY_UID}:{PROXY_UID}", {}, Limits(512 * MIB, cpus, 2048), has_own_lease=True
+    )
     ports = tuple((port,) for port in (PORT, *(each.port or 0 for each in forwarded(allow))))
     # Under userns-remap a container can join namespaces of only one user namespace, so the proxy joins the relay's IPC.
     return (

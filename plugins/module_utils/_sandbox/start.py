@@ -14,6 +14,7 @@ from .._engine.engine import Engine, in_parallel
 from .._errors import PreconditionFailed, VerificationFailed
 from .._files.pack import directories
 from .._network.cut import disconnect_bridge
+from .._network.proxy import refuse_proxy_user
 from .._report.outcome import Outcome
 from .._resources.labels import LabelKeys
 from .._resources.objects import Container
@@ -70,7 +71,7 @@ def _start_main(
     main, is_first_start = containers.main, containers.main.resource.never_started
     advice = f"The image {spec.main.image} needs /bin/sh, and date and sleep in /bin or /usr/bin."
     if is_first_start:
-        _prepare_workspace(engine, main, main.labels[keys.user])
+        _prepare_workspace(engine, main, main.labels[keys.user], bool(spec.allow))
     if containers.keeper:
         start_and_await(engine, containers.keeper, "The lease keeper's container", advice)
     started, output = start_and_await(engine, main.resource, "The sandbox's container", advice)
@@ -83,8 +84,10 @@ def _start_main(
     return started, report if is_first_start and report.is_complete else None
 
 
-def _prepare_workspace(engine: Engine, container: Container, user: str) -> None:
+def _prepare_workspace(engine: Engine, container: Container, user: str, has_proxy: bool) -> None:
     owner = account(engine, container.resource, user)
+    if has_proxy:
+        refuse_proxy_user(user, owner.uid)
     names = ["/".join(parts_below(path, WORKSPACE)) for path in (REPO, HOME)]
     engine.put_archive(container.resource, WORKSPACE, [directories(names, owner.uid, owner.gid)])
     if not engine.stat(container.resource, HOME):

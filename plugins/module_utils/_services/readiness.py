@@ -28,17 +28,22 @@ def start_sidecars(engine: Engine, keys: LabelKeys, main: Container, sidecars: l
     """Start the sidecars that are not running, and again those that are left in an earlier life's namespace."""
     dead = [each for each in sidecars if not each.alive]
     stale = dead + [each for each in sidecars if main.id in each.joins and each.started < main.started]
-    # The relay and the proxy share a namespace, and are ready only if they have started together.
-    stranded = [
-        each
-        for each in sidecars
-        if each.alive and any(other is each or other.id in each.joins or each.id in other.joins for other in stale)
-    ]
+    stranded = [each for each in sidecars if each.alive and any(_has_to_start_with(each, other) for other in stale)]
     outcome = stop_containers(engine, [each.resource for each in stranded])
     if not outcome.has_errors:
         with outcome.catching():
             _start_in_order(engine, keys, dead + stranded)
     return outcome
+
+
+def _has_to_start_with(sidecar: Container, other: Container) -> bool:
+    """The relay's port shows the proxy to be ready only if the two start together.
+
+    A proxy that has not started since its relay did is one that another task is about to start.
+    """
+    return (
+        other is sidecar or other.id in sidecar.joins or (sidecar.id in other.joins and other.started > sidecar.started)
+    )
 
 
 def _start_in_order(engine: Engine, keys: LabelKeys, sidecars: list[Container]) -> None:

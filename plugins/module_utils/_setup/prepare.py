@@ -43,7 +43,7 @@ def prepare_image(
     """Return the image for the sandbox `spec`, after making it if it is missing or too old."""
     began, base, name = time.monotonic(), images[spec.main.image], prepared_name(spec.main.image, setup.digest)
     stored = find_made_from(engine, name, base)
-    if stored and time.time() - stored.created < setup.max_age:
+    if stored and max(time.time() - stored.created, 0) < setup.max_age:
         return Outcome(Prepared(name, reused=True, duration=round(time.monotonic() - began, 3), found=stored))
     outcome, own = Outcome(Prepared()), _setup_sandbox(spec, engine.deadline.left() + 2 * engine.api_timeout)
     instance = Instance(ledger.keys, own.name)
@@ -52,10 +52,10 @@ def prepare_image(
             # The proxy's variables go to the command alone, as a commit would keep those of the container.
             _run_script(engine, ledger, containers, setup.command._replace(env=spec.shared_env), outcome)
         if containers and not outcome.has_errors:
-            outcome.include(stop_containers(engine, containers.to_stop()))
-        if containers and not outcome.has_errors:
-            main, labels = containers.main.resource, image_labels(ledger.keys, base, containers.main.labels)
-            made = commit_image(engine, main._replace(state="exited"), name, labels, _settings_of(base), stored)
+            labels = image_labels(
+                ledger.keys, base, [*spec.labels, *filter(ledger.keys.is_reserved, containers.main.labels)]
+            )
+            made = commit_image(engine, containers.main.resource, name, labels, _settings_of(base), stored)
             outcome.value.image, outcome.value.found = name, made
             ledger.undo(instance, engine.deadline.left() + engine.api_timeout)
     outcome.value.duration = round(time.monotonic() - began, 3)
@@ -63,14 +63,14 @@ def prepare_image(
 
 
 def _setup_sandbox(spec: SandboxSpec, ttl: float) -> SandboxSpec:
-    """Return a sandbox with the image, the limits and the network of `spec`, and with nothing else of it."""
+    """Return a sandbox with the image, limits, labels and network of `spec`, and with nothing else of it."""
     main = spec.main._replace(user="root", env={}, volumes=(WORKSPACE_VOLUME,), read_only=False)
     return SandboxSpec(
         name=f"{spec.name[:48]}-setup-{os.urandom(4).hex()}",
         ttl=ttl,
         pull=spec.pull,
         bridge=spec.bridge,
-        labels={},
+        labels=spec.labels,
         containers=(main, *(each for each in spec.sidecars if each.role in proxy.ROLES)),
         allow=spec.allow,
         hosts=tuple(proxy.loopback_addresses(spec.allow).items()),
@@ -89,7 +89,9 @@ def _run_script(
         ran.problems = [" ".join(["The setup failed, so no image was kept.", *ran.problems]), *output]
         outcome.value.rc = ran.value.rc
     outcome.include(ran)
-    if ran.failed and not (ran.is_cut_short or ran.engine_silent):
+    if not ran.failed:  # A background process must not go on writing during the commit.
+        outcome.include(stop_containers(engine, containers.to_stop()))
+    elif not (ran.is_cut_short or ran.engine_silent):
         outcome.problems += refusal_notes(outcome.include(read_egress(engine.next_phase(), ledger.keys, containers)))
         if not (containers.sidecars or containers.main.networks):
             outcome.problems.append("The setup had no network. If it needs one, name the hosts in allow.")

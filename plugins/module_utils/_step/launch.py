@@ -15,6 +15,7 @@ from .._engine.engine import Engine
 from .._engine.streams import Sink
 from .._errors import Cancelled, EngineError, Refused, TimedOut, Unreachable
 from .._inventory.listing import inspect_unless_gone
+from .._network.proxy import refuse_proxy_user
 from .._resources.labels import USER_NAME_LABEL, LabelKeys
 from .._resources.objects import KILLED, Container, ExecState, Resource
 from .command import Command
@@ -28,7 +29,8 @@ cgroup_of() {{ cgroup=; while read -r line; do cgroup=$cgroup$line; done <"$1/cg
 signal() {{
   alive=
   for process in /proc/[0-9]*; do
-    read -r name <$process/comm && [ "$name" != {lease.IDLE_NAME} ] && [ $process != /proc/$$ ] || continue
+    case $process in /proc/1|/proc/$$) continue;; esac
+    read -r name <$process/comm && [ "$name" != {lease.IDLE_NAME} ] || continue
     cgroup_of $process; [ "$cgroup" = "$own" ] && kill -$1 ${{process#/proc/}} && alive=1
   done 2>/dev/null
 }}
@@ -53,6 +55,8 @@ def create_exec(engine: Engine, keys: LabelKeys, container: Container, command: 
         login.append("USER")  # The container's USER names its default user.
     if user:
         found = account(engine, container.resource, user, wants_login=bool(login))
+        if keys.stored_settings(container.labels).get("allow"):
+            refuse_proxy_user(user, found.uid)
         user = found.for_exec
         env.update({name: {"HOME": found.home, "USER": found.name}[name] for name in login})
     exec_id = engine.create_exec(

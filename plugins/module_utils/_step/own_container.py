@@ -31,13 +31,14 @@ from .command_run import Site
 
 ROLE = "step"
 # A file that a background process removes meanwhile makes chown fail, hence the second try.
-CHOWN_SCRIPT = f'PATH={KEEPER_PATH}; chown -hR "$1" {REPO} {HOME} 2>/dev/null || chown -hR "$1" {REPO} {HOME}'
+_CHOWN = f'PATH={KEEPER_PATH}; chown -hR "$@" 2>/dev/null || chown -hR "$@"'
 
 
 class StepImage(NamedTuple):
     spec: ContainerSpec  # Its env has all that the job's own container was given.
     base: Image
     has_own_user: bool  # Whether the step names its user. Otherwise a name is one from the job's image.
+    shares_home: bool  # Whether the step gets the job's home, because a cache is there.
 
 
 class StepContainer:
@@ -50,6 +51,7 @@ class StepContainer:
         self._image = image
         self._main = job.sandbox.main
         self._labels = shared_labels(ledger.keys, self._main)
+        self._home_volume: str | None = ledger.keys.stored_settings(self._main.labels).get("home")
 
     @contextmanager
     def running(self, outcome: Outcome[Any]) -> Iterator[Site]:
@@ -62,21 +64,23 @@ class StepContainer:
                 container = self._start(temporary, spec, outcome)
                 user, is_on_host = account(engine, container.resource, spec.user), bool(process_ids(container))
                 if user.uid != owner.uid:
-                    self._give_workspace_to(user)
+                    self._give_workspace_to(engine, user)
                 sandbox = job.sandbox._replace(sidecars=[*job.sandbox.sidecars, container.resource])
                 with job.disk.including(container):
                     yield job._replace(container=container, sandbox=sandbox)
             if not (outcome.value.stopped or outcome.is_cut_short or outcome.engine_silent):
                 self._verify_end(container, is_on_host)
         finally:
-            if user.uid != owner.uid and not (engine.deadline.passed() or outcome.engine_silent):
-                with outcome.catching():
-                    self._give_workspace_to(owner)
+            if user.uid != owner.uid and not (outcome.is_cut_short or outcome.engine_silent):
+                with outcome.catching():  # A sandbox that is kept after the job's timeout needs this too.
+                    self._give_workspace_to(engine.next_phase(engine.deadline.left() + engine.api_timeout), owner)
 
     def _spec(self, owner: Account) -> ContainerSpec:
         spec, main = self._image.spec, self._main
         if spec.user == main.labels[self._job.keys.user] and not self._image.has_own_user:
             spec = spec._replace(user=f"{owner.uid}:{owner.gid}")
+        if self._image.shares_home:
+            spec = spec._replace(env={"HOME": self._home_volume or HOME, **spec.env})
         return spec.with_user_of(self._image.base)._replace(limits=Limits(main.memory, main.cpus, main.pids))
 
     def _start(self, temporary: TemporaryContainer, spec: ContainerSpec, outcome: Outcome[Any]) -> Container:
@@ -85,7 +89,7 @@ class StepContainer:
         ours = {key: value for key, value in self._labels.items() if keys.is_reserved(key)}
         deriver = ImageDeriver(engine, self._ledger, ours, spec, self._image.base)
         images = self._image.base, outcome.include(deriver.run())
-        mounts, names = [self._workspace_mount()], {}
+        mounts, names = self._shared_mounts(), {}
         if not engine.traits.shares_names_with_network:
             mounts.append({**bind_mount(main.etc_files["hosts"], "/etc/hosts"), "ReadOnly": spec.read_only})
             names = {"Hostname": HOSTNAME}
@@ -104,14 +108,18 @@ class StepContainer:
             raise PreconditionFailed(f"The engine did not make the step's container as asked: {objection}")
         return container
 
-    def _workspace_mount(self) -> Config:
-        return volume_mount(reachable_mount(self._main, WORKSPACE).name, WORKSPACE, self._labels, copy_image=False)
+    def _shared_mounts(self) -> list[Config]:
+        paths = filter(None, [WORKSPACE, self._home_volume])
+        return [
+            volume_mount(reachable_mount(self._main, each).name, each, self._labels, copy_image=False) for each in paths
+        ]
 
-    def _give_workspace_to(self, user: Account) -> None:
-        spec = script_spec(self._main, ROOT_USER, CHOWN_SCRIPT, [f"{user.uid}:{user.gid}"])
-        with TemporaryContainer(self._engine, self._ledger, self._labels, "chown") as temporary:
-            mounts = [self._workspace_mount()]
-            config = hardened_config(spec, temporary.labels, mounts, CapAdd=["CHOWN", "DAC_OVERRIDE", "FOWNER"])
+    def _give_workspace_to(self, engine: Engine, user: Account) -> None:
+        arguments = [f"{user.uid}:{user.gid}", *filter(None, [REPO, HOME, self._home_volume])]
+        spec = script_spec(self._main, ROOT_USER, ["/bin/sh", "-c", _CHOWN, "sh", *arguments])
+        with TemporaryContainer(engine, self._ledger, self._labels, "chown") as temporary:
+            capabilities = ["CHOWN", "DAC_OVERRIDE", "FOWNER"]
+            config = hardened_config(spec, temporary.labels, self._shared_mounts(), CapAdd=capabilities)
             code, output = temporary.run_to_the_end(temporary.create(config))
         if code:
             raise SandboxError(f"The workspace could not be given to uid {user.uid}: {one_line(output)}")

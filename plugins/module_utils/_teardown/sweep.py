@@ -69,7 +69,7 @@ class _Sweep:
         outcome.remaining = list(self.targets.values())
         with outcome.catching():
             self.engine.connect()
-            self._choose_targets()
+            self._choose_targets(check_mode)
             if check_mode:
                 self._predict()
             else:
@@ -83,9 +83,9 @@ class _Sweep:
             outcome.warnings.append(anonymous_volumes_warning(as_volumes(staying), self.engine.endpoint.other_host))
         return outcome
 
-    def _choose_targets(self) -> None:
+    def _choose_targets(self, check_mode: bool) -> None:
         first = list_resources(self.engine, self.scope.identity_labels)
-        if isinstance(first.errors.get(CONTAINER), TimedOut) and self._kill_keepers():
+        if isinstance(first.errors.get(CONTAINER), TimedOut) and not check_mode and self._kill_keepers():
             first = list_resources(self.engine, self.scope.identity_labels)
         self.outcome.failures += first.errors.values()
         if first.errors.keys() & self.scope.required_kinds:
