@@ -26,17 +26,17 @@ _LOOK_EVERY = 2.0
 # It spares other containers, since root could signal a service, and two containers can have the same user.
 _TERMINATE = f"""
 cgroup_of() {{ cgroup=; while read -r line; do cgroup=$cgroup$line; done <"$1/cgroup"; }}
-signal() {{
-  alive=
+find_processes() {{
+  found=
   for process in /proc/[0-9]*; do
-    case $process in /proc/1|/proc/$$) continue;; esac
-    read -r name <$process/comm && [ "$name" != {lease.IDLE_NAME} ] || continue
-    cgroup_of $process; [ "$cgroup" = "$own" ] && kill -$1 ${{process#/proc/}} && alive=1
+    pid=${{process#/proc/}}
+    [ $pid != 1 ] && [ $pid != $$ ] && kill -0 $pid && read -r name <$process/comm || continue
+    cgroup_of $process; [ "$cgroup" != "$own" ] || [ "$name" = {lease.IDLE_NAME} ] || found="$found $pid"
   done 2>/dev/null
 }}
-cgroup_of /proc/$$ 2>/dev/null; own=$cgroup
-kill -CONT $$ || exit; signal TERM; echo signalled
-while signal 0; [ "$alive" ]; do PATH=/usr/bin:/bin; sleep 0.1 2>/dev/null || sleep 1; done
+cgroup_of /proc/$$ 2>/dev/null; own=$cgroup; find_processes
+kill -CONT $$ || exit; kill -TERM $found; echo signalled
+while find_processes; [ "$found" ]; do PATH=/usr/bin:/bin; sleep 0.1 2>/dev/null || sleep 1; done
 """
 
 
