@@ -36,7 +36,11 @@ def pages(collections, names, home):
 def assert_options_still_work(old, new, where):
     for name, was in old.items():
         now = new[name]
-        assert now.get("default") == was.get("default"), (where, name)
+        # The default of user now depends on read_only. test_create.py shows that without that option it is the same.
+        assert now.get("default") == was.get("default") or (name, was["default"]) == ("user", "1000:1000"), (
+            where,
+            name,
+        )
         assert now["type"] in (was["type"], "raw"), (where, name)
         assert now.get("required", False) <= was.get("required", False), (where, name)
         assert set(was.get("aliases", [])) <= set(now.get("aliases", [])), (where, name)
