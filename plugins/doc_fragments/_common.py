@@ -276,8 +276,9 @@ options:
     description:
       - A script that prepares O(image), as a text or a list of lines. It runs once, as root on a writable copy of the
         image. The result is kept as an image, on which this sandbox and later ones run with their usual hardening.
-      - The script gets the sandbox's network and limits. It gets no source, cache, service, O(env) or secret. What it
-        writes in C(/work) or in a C(VOLUME) of the image is not kept.
+      - The script gets the sandbox's network and limits. It gets no source, cache, service, O(env) or secret.
+      - It starts in the scratch directory C(/work/repo). What it writes in C(/work) or in a C(VOLUME) of the image is
+        not kept, and a read-only sandbox hides what it writes in C(/tmp), C(/var/tmp) and C(/run).
       - The image is made again when the script or the id of O(image) changes, or after O(setup_max_age). A script that
         fails keeps nothing. Every task on the engine shares the image, so the script must be trusted, and must not
         leave a secret in it.

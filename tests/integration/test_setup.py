@@ -75,7 +75,10 @@ def test_a_setup_that_fails_says_why_and_keeps_nothing(lab, outside):
     job = lab.job("true", setup=["touch /half", "wget -q http://unlisted.test/", "true"], allow=["files.test"])
     result = lab.fails("run", "The setup failed", "line 2", "403", "refused unlisted.test:80", **job)
     assert (result["rc"], result["steps"], result["setup"]["image"], result["verified"]) == (1, [], None, True)
-    assert lab.fails("create", "had no network", name="box", image=lab.image, setup="false")["verified"]
+    assert lab.fails("create", "had no network", name="box", image=lab.image, setup="wget http://files.test")[
+        "verified"
+    ]
+    assert "network" not in lab.fails("create", "code 1", name="box", image=lab.image, setup="false")["msg"]
     assert (images_of(lab), lab.left()) == ([], [])
 
 

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from .._teardown.ledger import Ledger
 from .._teardown.stop import stop_containers
 
 _TITLE = Title("setup", "Setup", may_fail=False)
+_NETWORK_ERROR = re.compile(r"resol|unreachable|bad address|connect|network|unable to locate", re.IGNORECASE)
 
 
 class Setup(NamedTuple):
@@ -93,7 +95,9 @@ def _run_script(
         outcome.include(stop_containers(engine, containers.to_stop()))
     elif not (ran.is_cut_short or ran.engine_silent):
         outcome.problems += refusal_notes(outcome.include(read_egress(engine.next_phase(), ledger.keys, containers)))
-        if not (containers.sidecars or containers.main.networks):
+        if _NETWORK_ERROR.search("".join(ran.value.ends.values())) and not (
+            containers.sidecars or containers.main.networks
+        ):
             outcome.problems.append("The setup had no network. If it needs one, name the hosts in allow.")
 
 

@@ -110,10 +110,13 @@ def permission_hint(
         return []
     hint = (
         "The sandbox's system is read-only. To add packages or tools, install them in setup. "
-        "To let the commands change the system as root, set read_only: false."
+        "To let the commands change the system, set read_only: false, and user: root if the image has a USER."
     )
     if keys.has_role(container.labels):
-        hint = "The step's system is read-only, and setup does not apply to it. Give the step read_only: false."
+        hint = (
+            "The step's system is read-only, and setup does not apply to it. "
+            "Give the step read_only: false, and user: root if its image has a USER."
+        )
     if is_root(user or "") and not is_root(owner):
         return [
             "In a sandbox root has no capabilities, so it cannot write to the workspace, which another user owns.",

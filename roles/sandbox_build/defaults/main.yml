@@ -22,6 +22,9 @@ sandbox_build_cpus: null
 sandbox_build_pids: null
 sandbox_build_disk: null
 sandbox_build_user: null
+sandbox_build_read_only: null
+sandbox_build_setup: null
+sandbox_build_setup_max_age: null
 sandbox_build_labels: null
 sandbox_build_runtime: null
 sandbox_build_pull: null

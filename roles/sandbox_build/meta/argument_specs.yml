@@ -102,6 +102,15 @@ argument_specs:
       sandbox_build_user:
         description: The user that the steps run as.
         type: str
+      sandbox_build_read_only:
+        description: With false, the steps can change the whole system.
+        type: bool
+      sandbox_build_setup:
+        description: A script that prepares the image once.
+        type: raw
+      sandbox_build_setup_max_age:
+        description: How long the prepared image is reused.
+        type: raw
       sandbox_build_labels:
         description: Additional labels for the sandbox.
         type: dict
