@@ -71,7 +71,7 @@ def test_a_cancelled_job_leaves_nothing(host, lab, stubborn):
 def test_a_frozen_engine_fails_in_time_and_the_lease_still_ends_both_kinds_of_sandbox(host, lab, stubborn):
     lab.create("writable", ttl=240, read_only=False)
     lab.sh(f"({stubborn.shell}) >/dev/null 2>&1 & kill -STOP 1 || true", "writable")
-    lab.create(ttl=60)
+    lab.create(ttl=150)
     lab.sh(f"({stubborn.shell}) >/dev/null 2>&1 &")
     wait_for_copies(host, stubborn, 4)
     pids = host.guest.sh("pgrep -f '^(/usr/s?bin/)?(dockerd|podman .*system service)'").split()  # All of it is ours.
