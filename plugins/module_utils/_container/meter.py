@@ -98,7 +98,7 @@ def read_space(output: str) -> dict[str, Space]:
     return {row[5]: Space(*map(int, row[:5])) for row in rows if len(row) == 6 and all(map(str.isdecimal, row[:5]))}
 
 
-_TIME_INSIDE = 5.0
+_TIME_INSIDE = 20.0  # A slow engine needs several seconds for an exec, and the watch on the disk may be making one too.
 
 
 def counters_from_host(main: Container) -> Counters:
