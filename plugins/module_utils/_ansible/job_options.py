@@ -13,7 +13,8 @@ from .._base.units import parse_duration
 from .._job.artifacts.options import ARTIFACTS, read_artifacts, read_job_destination
 from .._job.cache.options import CACHE, read_caches
 from .._job.git.options import GIT, Clone, read_git
-from .._job.job import Job, JobLog, default_ttl
+from .._job.job import Job, default_ttl
+from .._job.job_log import JobLog
 from .._job.setup.options import SETUP, read_setup
 from .._job.source.options import read_job_sources
 from .._sandbox.options import SANDBOX, read_sandbox

@@ -30,7 +30,8 @@ from ..._sandbox.sandbox_spec import SandboxSpec
 from ..common_options import Task
 from ..job_options import read_job
 from ..link import Link
-from ..task import masked, masked_result, perform
+from ..result import masked, masked_result
+from ..task import perform
 from .options import checked_options
 from .packing import Packer, names_in
 from .request import JobRequest, Output

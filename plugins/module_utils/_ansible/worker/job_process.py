@@ -20,7 +20,7 @@ from ..._core.link.wire import Message, read_message
 from ..._core.watchdog import detach, fork
 from ..._job.status.history import job_entry
 from ..cancellation import cancel_on_signals
-from ..task import masked
+from ..result import masked
 from .job import PipelineJob
 from .request import JobRequest
 

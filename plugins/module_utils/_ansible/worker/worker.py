@@ -24,7 +24,7 @@ from ..._core.engine.deadline import Cancellation, Deadline
 from ..._core.link.listener import Listener
 from ..._core.link.wire import Message, Tokens
 from ..._core.watchdog import undone_on_death
-from ..task import masked
+from ..result import masked
 from .host import check_host
 from .job_process import JobProcess, WriteToJournal
 from .outbox import Outbox, split_pieces
