@@ -13,8 +13,9 @@ from hypothesis import settings
 from tests.support import containerfile, engines, images, machine
 from tests.support.controller import Controller
 from tests.support.fake import IMAGE, Fake
+from tests.support.helper_images import import_helper
 from tests.support.lab import Lab, Stubborn
-from tests.support.outside import Outside, import_proxy
+from tests.support.outside import Outside
 from tests.support.pipelines import Pipelines
 from tests.support.proxy import Proxy
 from tests.support.registry import Registry
@@ -118,7 +119,7 @@ def _outside(request, engine):
         if request.config.getoption("--containerfile"):
             containerfile.build_proxy(client, servers)
         else:
-            import_proxy(client)
+            import_helper(client, "proxy")
     return servers
 
 

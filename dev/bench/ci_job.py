@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from tests.support.controller import task
+from tests.support.helper_images import import_helper
 from tests.support.lab import Lab
-from tests.support.outside import Outside, import_proxy
+from tests.support.outside import Outside
 from tests.support.trees import plant, plant_wheel
 from tests.support.workload_images import import_workload
 
@@ -29,7 +30,7 @@ _ENV = {
 
 def ci_job(rig: Rig) -> None:
     lab, src, dest = rig.lab, rig.scratch / "project", rig.scratch / "results"
-    import_proxy(lab.client)
+    import_helper(lab.client, "proxy")
     image, database = (import_workload(lab.client, name) for name in ("toolchain", "postgres"))
     site = Outside(lab.engine).site
     wheel = plant_wheel(site, "dep").name

@@ -4,7 +4,8 @@ import os
 from functools import partial
 
 from tests.support.controller import task
-from tests.support.outside import TOKEN, Outside, import_proxy
+from tests.support.helper_images import import_helper
+from tests.support.outside import TOKEN, Outside
 from tests.support.workload_images import import_workload
 
 from .peer_job import docker
@@ -17,7 +18,7 @@ _CONNECTIONS = 200
 
 def allow(rig: Rig) -> None:
     lab = rig.lab
-    import_proxy(lab.client)
+    import_helper(lab.client, "proxy")
     toolchain, outside = import_workload(lab.client, "toolchain"), Outside(lab.engine)
     (outside.site / "big").write_bytes(os.urandom(MB) * 500)
 

@@ -4,7 +4,8 @@ import shlex
 from functools import partial
 
 from tests.support.controller import task
-from tests.support.outside import PUBLIC, Outside, import_proxy
+from tests.support.helper_images import import_helper
+from tests.support.outside import PUBLIC, Outside
 from tests.support.repositories import Repository
 
 from .growth import peak_memory
@@ -16,7 +17,7 @@ _COUNT = "find . -path ./.git -prune -o -type f -print | wc -l"
 
 
 def _repository(rig: Rig, fill: partial[None]) -> None:
-    import_proxy(rig.lab.client)
+    import_helper(rig.lab.client, "proxy")
     repository = Repository(Outside(rig.lab.engine).site / "app.git")
     repository.git("config", "core.compression", "0")
     fill(repository.tree / "src")

@@ -4,7 +4,7 @@ from functools import partial
 
 from tests.support import images
 from tests.support.controller import task
-from tests.support.outside import import_proxy
+from tests.support.helper_images import import_helper
 
 from .rig import Rig, Timing, check, compare, shell
 
@@ -45,7 +45,7 @@ def writable(rig: Rig) -> None:
 
 def untrusted(rig: Rig) -> None:
     """A pipeline's job has a writable system, and so a keeper's container, with and without trust."""
-    import_proxy(rig.lab.client)
+    import_helper(rig.lab.client, "proxy")
     for read_only in (True, False):
         run = partial(_job, rig, "echo done", "done", read_only=read_only)
         compare(f"trust_image: false, read_only: {read_only}", partial(run, trust_image=False), run, 1.15, 11)

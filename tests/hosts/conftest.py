@@ -8,8 +8,8 @@ import pytest
 from tests.support import images
 from tests.support.controller import Controller
 from tests.support.guest import PATIENCE, Guest
+from tests.support.helper_images import import_helper
 from tests.support.lab import Lab
-from tests.support.outside import import_proxy
 
 from .kinds import KINDS, UNFIT, Kind, play, report
 
@@ -75,7 +75,7 @@ def engine(host):
     reached = host.guest.engine(host.docker_host.removeprefix("unix://"))
     reached.podman = host.kind.engine == "podman"
     with reached.client() as client:
-        import_proxy(client)  # The guest has no package sources, from which the role would build it.
+        import_helper(client, "proxy")  # The guest has no package sources, from which the role would build it.
     return reached
 
 

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from tests.support.controller import COLLECTION, clean_environment, task
+from tests.support.helper_images import import_helper, import_released_proxy
 from tests.support.machine import ROOT, sh
-from tests.support.outside import import_proxy
 from tests.support.trees import contents, plant
 
 RELEASES = {"0.1.0": "d40d55a", "0.2.0": "5fff0cf", "0.3.0": "da75bae"}
@@ -109,9 +109,9 @@ def test_a_release_removes_all_of_a_sandbox_that_is_made_today(lab, ansible, rel
 
 @pytest.fixture
 def released_proxy(lab, release, outside):
-    import_proxy(lab.client, release)
+    import_released_proxy(lab.client, release)
     yield
-    import_proxy(lab.client)
+    import_helper(lab.client, "proxy")
 
 
 @pytest.mark.root
@@ -130,7 +130,7 @@ def test_a_released_sandbox_with_a_service_and_allow_is_found_restarted_and_remo
     assert not lab.create(**settings)["changed"]
     lab.fails("create", "web's env", name="box", **{**settings, "services": [{**web, "env": {"A": "c"}}]})
     lab.fails("create", "rebuild it with", name="new", image=lab.image, allow=["files.test"])
-    import_proxy(lab.client)
+    import_helper(lab.client, "proxy")
     use = "wget -Y off -qO- web/starts; wget -qO- files.test/hello; ! wget -qO- unlisted.test/hello"
     assert lab.sh(use).split() == ["start", "hello"]
     assert lab.fails("exec", name="box", command="sleep 99", timeout=0.5, on_timeout="restart")["restarted"]

@@ -8,9 +8,9 @@ import tarfile
 import pytest
 
 from tests.support import engines, images
+from tests.support.helper_images import import_helper
 from tests.support.lab import Lab, Stubborn
 from tests.support.machine import wait_for
-from tests.support.outside import import_proxy
 from tests.support.registry import Registry
 from tests.support.small_disk import SmallDisk
 from tests.support.trees import plant
@@ -146,7 +146,7 @@ def test_a_cache_prune_removes_only_what_was_pulled_without_trust_and_is_unused(
 def test_a_pull_that_is_too_large_fails_and_leaves_the_reserve_free():
     kind = type("Small", (SmallDisk, engines.Docker), {})
     with kind() as engine, engine.client() as client:
-        import_proxy(client)
+        import_helper(client, "proxy")
         name = Registry(engine, is_public=True).publish(make(client, entries=[("zeros", bytes(400 * 2**20))]), "large")
         lab = Lab(engine, name)
         with engine.with_only(500 * 2**20):

@@ -2,13 +2,20 @@
 
 import shutil
 import sys
+from functools import partial
 
 from .machine import Missing, cached, install, sh
 
 
 def docker26():
     """Returns a tree whose /usr is Debian 13's, with its docker.io."""
-    return _once("docker26", "Fetching Docker 26 from Debian 13 with debootstrap.", _unpack_trixie)
+    return _once("docker26", "Fetching Docker 26 from Debian 13 with debootstrap.", partial(_unpack, "trixie", "docker.io"))
+
+
+def docker28():
+    """Returns a tree whose /usr is that of Debian's sid, with its docker.io, the client, buildx and compose."""
+    packages = "docker.io,docker-cli,docker-buildx,docker-compose"
+    return _once("docker28", "Fetching Docker from Debian's sid with debootstrap.", partial(_unpack, "sid", packages))
 
 
 def podman5():
@@ -27,9 +34,9 @@ def _once(name, announcement, fill):
     return tree
 
 
-def _unpack_trixie(tree):
+def _unpack(suite, packages, tree):
     """Only the programs are used, so the packages are unpacked and never configured."""
-    sh("debootstrap", "--download-only", "--variant=minbase", "--include=docker.io", "trixie", tree)
+    sh("debootstrap", "--download-only", "--variant=minbase", f"--include={packages}", suite, tree)
     for package in tree.glob("var/cache/apt/archives/*.deb"):
         sh("dpkg-deb", "--extract", package, tree)
     shutil.rmtree(tree / "var")

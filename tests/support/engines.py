@@ -172,6 +172,17 @@ class Docker(PrivateEngine):
         ], {}
 
 
+class RemappedDocker(Docker):
+    """With userns-remap. It has subordinate ids of its own, so this machine's files stay as they are."""
+
+    def _command(self):
+        self.directory.chmod(0o711)
+        (self.directory / "ids").write_text("nobody:231072:65536\nnogroup:231072:65536\n")
+        argv, options = super()._command(**{"userns-remap": "nobody:nogroup"})
+        script = 'mount --bind "$0" /etc/subuid && mount --bind "$0" /etc/subgid && exec "$@"'
+        return ["unshare", "--mount", "sh", "-c", script, self.directory / "ids", *argv], options
+
+
 class Docker26(Docker):
     """Only the daemon sees Debian 13's /usr. Every other path is this machine's, so volumes can be read from here."""
 
@@ -272,7 +283,14 @@ class Podman5(Podman):
         return f"conmon_path=['{prefix}/bin/conmon']\nhelper_binaries_dir=['{prefix}/lib/podman', '{prefix}/bin']\n"
 
 
-KINDS = {"docker": Docker, "docker26": Docker26, "podman": Podman, "podman5": Podman5, "tls": DockerOverTls}
+KINDS = {
+    "docker": Docker,
+    "userns": RemappedDocker,
+    "docker26": Docker26,
+    "podman": Podman,
+    "podman5": Podman5,
+    "tls": DockerOverTls,
+}
 
 
 def users_engine():

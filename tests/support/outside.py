@@ -1,14 +1,11 @@
 """The world outside a private engine: a network namespace with its own servers. Every address here is given to it."""
 
 import json
-import runpy
 import sys
-import tempfile
 from pathlib import Path
 
 from .engines import RESOLVER
-from .host_images import digest
-from .machine import ROOT, cached, sh, wait_for
+from .machine import sh, wait_for
 
 PUBLIC, OTHER, PRIVATE, LINK_LOCAL, IPV6 = "203.0.113.10", "203.0.113.11", "10.99.0.10", "169.254.77.10", "2001:db8::10"
 ENGINE_HOST = "10.99.1.1"  # In the engine's own namespace.
@@ -22,6 +19,7 @@ NAMES = {
     ),
     **dict.fromkeys(["unlisted.test", "notfiles.test", "files.test.other.test", "sub.files.test", "filesxtest"], OTHER),
     **dict.fromkeys(["mirror.test", "private.wild.test"], PRIVATE),
+    "registry.test": ENGINE_HOST,
     "forged.test": FORGED,
     "upstream.test": UPSTREAM,
     "closed.test": "203.0.113.1",  # Nothing listens there.
@@ -89,22 +87,3 @@ class Outside:
             requests = [json.loads(line) for line in file]
             file.truncate(0)
         return requests
-
-
-def proxy_archive(collection=ROOT):
-    """Made once by the role's own program, and kept in the cache."""
-    path = collection / "roles/sandbox_host/files/proxy_image.py"
-    with cached(f"proxy-image-{digest(path.read_text())}.tar") as archive:
-        if not archive.exists():
-            print("Making the proxy's image.", flush=True)
-            program = runpy.run_path(str(path))
-            with tempfile.TemporaryDirectory(prefix="sbx-") as directory:
-                program["Packages"](Path(directory)).pack(archive.with_suffix(".part"))
-            archive.with_suffix(".part").rename(archive)
-    return archive
-
-
-def import_proxy(client, collection=ROOT):
-    with open(proxy_archive(collection), "rb") as archive:
-        changes = ["LABEL buildhost.sandbox.proxy.tools=1"] if collection == ROOT else []
-        client.import_image_from_data(archive, repository="localhost/buildhost-sandbox-proxy:latest", changes=changes)

@@ -6,14 +6,15 @@ from . import (
     compiler_images,
     containerfile,
     debian_mirror,
+    docker_tools,
     engines,
     guest,
     guest_image,
+    helper_images,
     host_images,
     images,
     machine,
     maven_image,
-    outside,
     workload_images,
 )
 
@@ -28,7 +29,7 @@ def get_ready(*groups):
             engines.users_engine()
         elif "test" in groups:  # Only root's tests use these.
             images.debian_archive()
-            outside.proxy_archive()
+            helper_images.helper_archive("proxy")
             images.six_sdist()
         if machine.IS_ROOT and "roles" in groups:
             host_images.host_tree(equipped=False)
@@ -43,11 +44,14 @@ def get_ready(*groups):
         if machine.IS_ROOT and "compilers" in groups:
             compiler_images.archives()
             maven_image.archive()
+        if machine.IS_ROOT and "docker" in groups:
+            helper_images.helper_archive("docker")
+            docker_tools.files()
         if "hosts" in groups:
             if not machine.IS_ROOT:
                 raise machine.Missing("Only root can build the guest.")
             workload_images.archives()
-            outside.proxy_archive()
+            helper_images.helper_archive("proxy")
             guest.boot_once()
             guest_image.guest_files(selinux=True)
     except machine.Missing as missing:

@@ -17,10 +17,9 @@ from .._core.resources.sandboxes import SandboxContainers
 from .._sandbox.container.container_spec import WORKSPACE_VOLUME, ContainerSpec
 from .._sandbox.instance import Instance
 from .._sandbox.network.egress import egress_notes, read_egress
-from .._sandbox.network.trust import install_trust
 from .._sandbox.provision import create_new_sandbox
 from .._sandbox.sandbox_spec import SandboxSpec
-from .._sandbox.services.readiness import await_sidecars
+from .._sandbox.start import finish_sidecars
 from .._sandbox.step.command import Command, ExecResult
 from .._sandbox.step.execute import run_only_command
 from .._sandbox.step.output import quote_output
@@ -54,8 +53,7 @@ def run_preparation(
     containers = create_new_sandbox(engine, ledger, instance, spec, images, None, outcome, workspace).containers
     if not containers:
         return None
-    await_sidecars(engine, ledger.keys, containers.main, in_parallel(engine.inspect, containers.sidecars))
-    install_trust(engine, ledger.keys, containers, spec.proxy)
+    finish_sidecars(engine, ledger.keys, containers, in_parallel(engine.inspect, containers.sidecars), spec)
     ran = run_only_command(engine, ledger, containers, command._replace(timeout=engine.deadline.left()))
     if ran.failed:
         explain(ran, quote_output(ran.value.ends, command.known_secrets))

@@ -25,6 +25,7 @@ from .._sandbox.container.container_spec import describe_sidecar, service_name
 from .._sandbox.disk.watch import DiskWatch
 from .._sandbox.provision import check_new_sandbox, create_new_sandbox, obtain_images
 from .._sandbox.services.monitor import dead_sidecars, service_output
+from .._sandbox.start import finish_sidecars
 from .._sandbox.step.command_run import require_running
 from .cache.generations import Restored
 from .job import JobState
@@ -172,15 +173,14 @@ def wait_for_sidecars(engine: Engine, ledger: Ledger, state: JobState, outcome: 
     sandbox = state.sandbox
     if not sandbox.sidecars:
         return state
-    from .._sandbox.network.trust import install_trust
-    from .._sandbox.services.readiness import await_sidecars
-
     with outcome.catching(), listing.noticing_removal(engine, sandbox.main):
         main, *sidecars = in_parallel(engine.inspect, [sandbox.main.resource, *sandbox.sidecars])
         # If the sandbox has stopped, its services have too. Report the sandbox, not a service.
         require_running(ledger.keys, main)
-        await_sidecars(engine.guarded_by(state.disk.check), ledger.keys, main, sidecars, state.job.log.tell)
-        install_trust(engine, ledger.keys, sandbox, state.job.sandbox.proxy)
+        watched = engine.guarded_by(state.disk.check)
+        finish_sidecars(
+            watched, ledger.keys, sandbox._replace(main=main), sidecars, state.job.sandbox, state.job.log.tell
+        )
     awaited = ", ".join(describe_sidecar(each.labels[ledger.keys.role]) for each in sandbox.sidecars)
     if outcome.has_met(errors.TimedOut):
         outcome.problems.append(f"No step was run. The job was waiting for these to be ready: {awaited}.")

@@ -19,7 +19,7 @@ from .._core.report.outcome import Outcome
 from .._core.resources.listing import noticing_removal
 from .._core.resources.objects import Image
 from .._core.resources.sandboxes import SandboxContainers
-from .._sandbox.container.container_spec import ContainerSpec, service_name
+from .._sandbox.container.container_spec import DOCKER, ContainerSpec, service_name
 from .._sandbox.container.meter import Counters
 from .._sandbox.disk.watch import DiskWatch
 from .._sandbox.network.basics import PROXY, PROXY_PORT, PROXY_ROLES
@@ -61,6 +61,7 @@ class StepsResult:
     dead_services: list[str] = field(default_factory=list)
     has_lost_a_service: bool = False  # One that the job needs.
     has_lost_the_proxy: bool = False
+    has_lost_an_inner_process: bool = False  # To the memory limit of the engine inside.
 
     @property
     def stopped(self) -> bool:
@@ -212,6 +213,7 @@ class StepsRun:
         self.result.dead_services = [name for role in dead if (name := service_name(role))]
         self.result.has_lost_a_service = self.sidecars.has_lost_a_needed_service
         self.result.has_lost_the_proxy = any(role in PROXY_ROLES for role in dead)
+        self.result.has_lost_an_inner_process = DOCKER in dead and dead[DOCKER].is_out_of_memory
         for each in dead.values():
             if outcome.has_errors or self.sidecars.has_lost_a_needed_service:
                 outcome.problems += [each.sentence, each.quote]

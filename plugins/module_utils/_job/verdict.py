@@ -134,7 +134,7 @@ def kind_of_first_failure(usual: str, outcome: Outcome[Any], steps: StepsResult 
 
 def _kind_in_steps(steps: StepsResult) -> str:
     failure = steps.first_failure
-    if failure and (failure.out_of_memory or failure.hit_a_limit):
+    if steps.has_lost_an_inner_process or (failure and (failure.out_of_memory or failure.hit_a_limit)):
         return LIMIT
     if steps.has_lost_the_proxy:
         return INFRASTRUCTURE

@@ -15,7 +15,7 @@ from .._core.resources.objects import Container, Image
 from .._core.resources.sandboxes import SandboxContainers
 from .container import lease
 from .container.config import container_path
-from .container.container_spec import ROOT_CAPABILITIES, describe_sidecar
+from .container.container_spec import DOCKER, ROOT_CAPABILITIES, describe_sidecar
 from .network.basics import PROXY, PROXY_ROLES, own_part
 from .sandbox_spec import SandboxSpec
 from .services.service_spec import service_differences, service_settings
@@ -78,7 +78,8 @@ def sidecar_settings(spec: SandboxSpec, images: Mapping[str, Image | None]) -> d
     """Return the sidecars' settings that are stored for a later create to compare."""
     ids = {name: _image_id(name, image) for name, image in images.items()}
     proxy_image = next((ids[each.image] for each in spec.sidecars if each.role == PROXY), None)
-    return {"services": service_settings(spec.sidecars, ids), "proxy_image": proxy_image}
+    docker = {"docker_image": ids[spec.docker.image]} if spec.docker else {}
+    return {"services": service_settings(spec.sidecars, ids), "proxy_image": proxy_image, **docker}
 
 
 def _image_id(name: str, image: Image | None) -> str:
@@ -98,9 +99,11 @@ def _sidecar_differences(
     found += [(describe_sidecar(role), "absent", "present") for role in missing if role not in PROXY_ROLES]
     if not existing.keeper and (existing.main.joins or not all(each.read_only for each in spec.sidecars)):
         found.append(("lease keeper's container", "absent", "present"))
-    old_proxy, new_proxy = stored.get("proxy_image"), wanted["proxy_image"]
-    if old_proxy and new_proxy and old_proxy != new_proxy:
-        found.append(("proxy_image", old_proxy, new_proxy))
+    if "docker_image" in stored and not spec.docker:
+        found.append((describe_sidecar(DOCKER), "present", "absent"))
+    for option in ("proxy_image", "docker_image"):
+        if (old := stored.get(option)) and (new := wanted.get(option)) and old != new:
+            found.append((option, old, new))
     found += service_differences(stored.get("services", {}), wanted["services"])
     return [Difference(*each) for each in found]
 

@@ -40,7 +40,7 @@ from .container.temporary import TemporaryContainer
 from .disk.limits import with_image_volumes
 from .images.derive import ImageDeriver
 from .instance import Instance
-from .network.basics import keeping_java_options
+from .network.basics import LOOPBACK, keeping_java_options
 from .sandbox_spec import SandboxSpec
 from .services.service_spec import complete_service, refuse_shared_ports
 
@@ -156,7 +156,7 @@ def main_config(
     }
     # When Docker disconnects a network, it drops each line of /etc/hosts that has only the container's own name.
     own_names = f"{HOSTNAME} {HOSTNAME}.localdomain" if network else HOSTNAME
-    hosts = dict.fromkeys([own_names, *spec.service_names], "127.0.0.1")
+    hosts = {own_names: LOOPBACK, **spec.hosts}
     if spec.allow:
         from .network.proxy import proxy_settings
         from .network.relay import loopback_addresses

@@ -30,9 +30,9 @@ from .disk.watch import DiskWatch
 from .images.derived_images import Prepared, prepared_name
 from .images.pull import present_image
 from .instance import WAIT_FOR_RIVAL, Instance
-from .provision import obtain_images, provision
+from .provision import obtain_images, provision, require_fit_engine
 from .sandbox_spec import SandboxSpec
-from .start import start_sandbox
+from .start import finish_sidecars, start_sandbox
 
 
 @dataclass
@@ -84,6 +84,7 @@ class SandboxCreator:
     def predict(self) -> None:
         engine, spec, outcome = self._engine, self._spec, self.outcome
         sandbox, existing = find_existing(engine, self._keys, spec)
+        require_fit_engine(engine, spec)
         images = {name: present_image(engine, name, spec.pull) for name in spec.image_names}
         plan = compare.plan_create(spec, self._keys, existing, images, self._recreate)
         if plan.new_containers:
@@ -164,12 +165,8 @@ class SandboxCreator:
         started = self.outcome.include(start_sandbox(self._engine, self._ledger, containers, self._spec))
         _, sidecars, self.outcome.value.user_namespace = started
         if sidecars and not self.outcome.has_errors:
-            from .network.trust import install_trust
-            from .services.readiness import await_sidecars
-
             with self.outcome.catching(), DiskWatch(self._engine, self._ledger, containers).running() as disk:
-                await_sidecars(self._engine.guarded_by(disk.check), self._keys, containers.main, sidecars)
-                install_trust(self._engine, self._keys, containers, self._spec.proxy)
+                finish_sidecars(self._engine.guarded_by(disk.check), self._keys, containers, sidecars, self._spec)
 
     def _keep_if_running(self, containers: SandboxContainers, entry: LedgerEntry) -> None:
         if self.outcome.has_errors:

@@ -15,6 +15,7 @@ from .container.accounts import parse_user
 from .container.container_spec import DEFAULT_USER, WORKSPACE_VOLUME, ContainerSpec, host_names
 from .container.options import READ_ONLY, read_image, read_limits, read_read_only, read_writable
 from .disk.limits import DISK, read_disk
+from .images.names import DOCKER_IMAGE
 from .images.pull import PULL, read_pull
 from .network.options import NETWORK_OPTIONS, read_proxy
 from .sandbox_spec import SandboxSpec
@@ -32,6 +33,8 @@ SANDBOX: Spec = {
     "user": {"type": "str"},
     **READ_ONLY,
     "trust_image": {"type": "bool", "default": True},
+    "docker": {"type": "bool", "default": False},
+    "docker_image": {"type": "str", "default": DOCKER_IMAGE},
     "env": {"type": "dict"},
     "labels": {"type": "dict"},
     "runtime": {"type": "str"},
@@ -55,7 +58,14 @@ def read_sandbox(params: Params, keys: LabelKeys, name: object, ttl: float) -> S
     for key in filter(keys.is_reserved, labels):
         raise BadInput(f"labels cannot contain {quoted(key)}: labels under {keys.prefix} are reserved.")
     services = read_services(params)
-    proxy = read_proxy(params, host_names(services.values()))
+    own_hosts, docker = host_names(services.values()), None
+    if params["docker"]:
+        from .docker.options import read_docker
+
+        require_shared_kernel(main.runtime, "docker")
+        docker = read_docker(params, own_hosts)
+        own_hosts += docker.names
+    proxy = read_proxy(params, own_hosts)
     if services or proxy.allow or not read_only:
         require_shared_kernel(main.runtime, "allow and services" if services or proxy.allow else "read_only: false")
     if not (trusts_images := params["trust_image"] is not False):
@@ -70,7 +80,8 @@ def read_sandbox(params: Params, keys: LabelKeys, name: object, ttl: float) -> S
         proxy=proxy,
         disk=read_disk(params),
         trusts_images=trusts_images,
-    ).with_proxy()
+        docker=docker,
+    ).with_own_sidecars()
 
 
 def read_user(given: str | None, read_only: bool) -> str:

@@ -23,7 +23,7 @@ from .compare import differences
 from .configs import Blueprint, make_blueprint, with_default_cpus
 from .container.checkout import CHECKOUT_VOLUME, with_checkout
 from .container.config import Config, with_role
-from .container.container_spec import TOOLS_VOLUME, WORKSPACE_VOLUME, ContainerSpec, VolumeSpec
+from .container.container_spec import DOCKER, TOOLS_VOLUME, WORKSPACE_VOLUME, ContainerSpec, VolumeSpec
 from .disk.limits import FileLimits, file_limits, space_for_new_sandbox, with_file_limits
 from .images.derived_images import any_is_gone
 from .images.pull import obtain_image, present_image
@@ -137,6 +137,10 @@ class _Provisioner:
             if spec.project_dir and container.role not in PROXY_ROLES:
                 name, labels = volumes[CHECKOUT_VOLUME], with_role(keys, self._labels, CHECKOUT_VOLUME.role)
                 config = with_checkout(config, name, labels, spec.project_dir, is_main=container.role is None)
+            if container.role == DOCKER:
+                from .docker.sidecar import with_room_to_nest
+
+                config = with_room_to_nest(config, engine, self._ledger)
             return with_file_limits(config, limits)
 
         if spec.needs_keeper_container and not self._keeper:
@@ -193,14 +197,23 @@ def check_new_sandbox(engine: Engine, instance: Instance, spec: SandboxSpec) -> 
     """Raise what `create_new_sandbox` would raise before it changes anything."""
     engine.connect()
     instance.refuse_others(engine)
+    require_fit_engine(engine, spec)
     for name in spec.image_names:
         present_image(engine, name, spec.pull)
+
+
+def require_fit_engine(engine: Engine, spec: SandboxSpec) -> None:
+    if spec.docker:
+        from .docker.sidecar import require_user_namespace
+
+        require_user_namespace(engine)
 
 
 def obtain_images(
     engine: Engine, ledger: Ledger, instance: Instance, spec: SandboxSpec, outcome: Outcome[Any]
 ) -> dict[str, Image]:
     """Return the sandbox's images by name."""
+    require_fit_engine(engine, spec)
     if spec.trusts_images:
         return {name: obtain_image(engine, name, spec.pull, outcome) for name in spec.image_names}
     from .images.untrusted import obtain_untrusted_images

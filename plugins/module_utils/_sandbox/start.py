@@ -20,6 +20,7 @@ from .._core.resources.sandboxes import SandboxContainers
 from .._core.stop import stop_containers
 from .container import inside
 from .container.accounts import file_owner
+from .container.container_spec import DOCKER
 from .container.kernel_report import SIGNALS_REFUSED, KernelReport
 from .network.basics import refuse_proxy_user
 from .sandbox_spec import SandboxSpec
@@ -64,6 +65,26 @@ def start_sandbox(engine: Engine, ledger: Ledger, containers: SandboxContainers,
 
             outcome.include(start_sidecars(engine, keys, running, outcome.value.sidecars))
     return outcome
+
+
+def finish_sidecars(
+    engine: Engine,
+    keys: LabelKeys,
+    containers: SandboxContainers,
+    sidecars: list[Container],
+    spec: SandboxSpec,
+    tell: Callable[[str], None] | None = None,
+) -> None:
+    """Wait until the started sidecars are ready, and then do what needs them."""
+    from .network.trust import install_trust
+    from .services.readiness import await_sidecars
+
+    await_sidecars(engine, keys, containers.main, sidecars, tell)
+    install_trust(engine, keys, containers, spec.proxy)
+    for sidecar in (each for each in sidecars if each.labels[keys.role] == DOCKER):
+        from .docker.sidecar import verify_sidecar
+
+        verify_sidecar(engine, sidecar, containers.main)
 
 
 def _start_main(

@@ -52,6 +52,12 @@ argument_specs:
           - Build the proxy image that C(allow) needs. If this is not set, the role tries to build the image when
             O(sandbox_host_install) is true, and continues if the build fails.
         type: bool
+      sandbox_host_docker_inside:
+        description:
+          - Build the image that the option C(docker) needs, with which a sandbox has an engine of its own. The probe
+            then starts such a sandbox, and fails if this host cannot hold it.
+        type: bool
+        default: false
       sandbox_host_probe:
         description: Run the probe, which tests the host with a throwaway sandbox.
         type: bool

@@ -29,8 +29,12 @@
 - name: Build the image that an allow-list needs
   ansible.builtin.include_tasks: proxy_image.yml
   vars:
-    __sandbox_host_proxy_may_fail: "{{ sandbox_host_proxy_image is none }}"  # A host may well have no package sources.
+    __sandbox_host_image_may_fail: "{{ sandbox_host_proxy_image is none }}"  # A host may well have no package sources.
   when: sandbox_host_install | bool if sandbox_host_proxy_image is none else sandbox_host_proxy_image | bool
+
+- name: Build the image that the option docker needs
+  ansible.builtin.include_tasks: docker_image.yml
+  when: sandbox_host_docker_inside | bool
 
 - name: Prove that a sandbox holds
   ansible.builtin.include_tasks: probe.yml

@@ -75,6 +75,18 @@
       changed_when: false
       failed_when: __sandbox_host_allow.remaining | length > 0 or not __sandbox_host_allow.verified
 
+    - name: Start an engine inside a sandbox
+      buildhost.sandbox.sandbox_run:
+        image: "{{ __sandbox_host_image }}"
+        pull: never
+        docker: true
+        steps: ["true"]
+        timeout: 10m
+        label_prefix: "{{ sandbox_host_label_prefix }}"
+        docker_host: "{{ __sandbox_host_address }}"
+      changed_when: false
+      when: sandbox_host_docker_inside | bool
+
     - name: Record what the host can enforce
       ansible.builtin.set_fact:
         sandbox_host_report:

@@ -41,6 +41,7 @@ class EngineTraits(NamedTuple):
     lists_during_exec_start: bool = True  # A listing or an inspect does not wait for a command to be started.
     tells_remote_manifests: bool = True
     pulls_with_own_logins: bool = False  # It uses those of the user that it runs as, unless a pull names a user.
+    has_dockers_security_options: bool = True  # Podman reads a seccomp profile from a file, and ignores MaskedPaths.
     adds_own_ulimits: bool = False
     mounts_host_secrets: bool = False  # On the RHEL family, its mounts.conf gives containers the host's subscription.
 

@@ -189,7 +189,7 @@ def _clone_sandbox(engine: Engine, job: SandboxSpec, wanted: Clone, user: str) -
     limits = job.main.limits._replace(pids=max(job.main.limits.pids, _LEAST_PIDS))
     main = job.main._replace(image=job.proxy.image, user=user, read_only=True, limits=limits)
     proxy = job.proxy._replace(allow=tuple(sorted(allow, key=str)), credentials=credentials)
-    return preparation_sandbox(engine, job, "clone", main)._replace(proxy=proxy).with_proxy()
+    return preparation_sandbox(engine, job, "clone", main)._replace(proxy=proxy).with_own_sidecars()
 
 
 def _command(wanted: Clone, authorities: bytes, mtime: int | None) -> Command:

@@ -59,7 +59,7 @@ def prepare_image(
 def _setup_sandbox(engine: Engine, job: SandboxSpec) -> SandboxSpec:
     """Return a writable sandbox for root, with the job's image, limits and network."""
     spec = preparation_sandbox(engine, job, "setup", job.main._replace(user="root", read_only=False))
-    return spec._replace(bridge=job.bridge, is_for_commit=True, trusts_images=job.trusts_images).with_proxy()
+    return spec._replace(bridge=job.bridge, is_for_commit=True, trusts_images=job.trusts_images).with_own_sidecars()
 
 
 def _settings_of(base: Image) -> list[str]:

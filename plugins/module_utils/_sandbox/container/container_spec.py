@@ -22,6 +22,7 @@ TOOLS_IN_HELPER = "/opt/sandbox-tools"
 ROOT_CAPABILITIES = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "FSETID": 4, "KILL": 5, "SETGID": 6, "SETUID": 7}
 # The kernel lets no process trace or read one that has a capability which it lacks. This one is never used.
 KEEPER_CAPABILITIES = {"AUDIT_WRITE": 29}
+DOCKER = "docker"  # The role of the sidecar with the engine inside, and of its volumes.
 ROLE_PREFIX = "service-"
 LONGEST_WAIT = 3600  # The most that ready_timeout may be.
 SCRATCH = ("/tmp", "/var/tmp", "/run")  # Each is a tmpfs that anyone may write to.
@@ -110,4 +111,4 @@ def host_names(containers: Iterable[ContainerSpec]) -> list[str]:
 
 
 def describe_sidecar(role: str | None) -> str:
-    return f"service {name}" if (name := service_name(role)) else role or ""
+    return f"service {name}" if (name := service_name(role)) else "inner engine" if role == DOCKER else role or ""

@@ -11,6 +11,7 @@ from ..._base import units
 from .container_spec import KEEPER_CAPABILITIES, ROOT_CAPABILITIES, ContainerSpec, Limits
 
 _MARK = "kernel: "
+DOCKER_INTERFACE = "docker-inside"  # It leads only to the engine inside, which has no other way out.
 KEEPER_UID = 65533  # Commands never get this uid, so they can neither signal nor trace the lease keeper.
 
 FIND_CGROUP = """cg=/sys/fs/cgroup
@@ -33,10 +34,10 @@ done <$f; done
 [ -r /proc/self/uid_map ] && read -r n x at </proc/self/uid_map && [ "$n" = 0 ] && say "root_on_host $x"
 while read -r x at n f x; do [ "$at" = / ] && say "root ${{f%%,*}}"; done </proc/self/mounts
 [ -r /proc/net/route ] && while read -r n x; do
-  case $n in Iface|lo) ;; *) say "interface $n"; break;; esac
+  case $n in Iface|lo|{DOCKER_INTERFACE}) ;; *) say "interface $n"; break;; esac
 done </proc/net/route
 [ -r /proc/net/if_inet6 ] && while read -r x x x x x n; do
-  [ "$n" = lo ] || {{ say "interface $n"; break; }}
+  case $n in lo|{DOCKER_INTERFACE}) ;; *) say "interface $n"; break;; esac
 done </proc/net/if_inet6
 kill -s CONT $$ 2>/dev/null || say "signals refused"
 read -r x </proc/version; say "version $x"
@@ -93,10 +94,18 @@ class KernelReport:
         limited = self._number("memory.swap.max") == 0 or self._number("memory.memsw.limit_in_bytes") <= memory
         return not limited and not self._is_gvisor and self._number("SwapTotal") > 0
 
-    def objection(self, wanted: ContainerSpec, *, networked: bool, has_keeper: bool = False) -> str | None:
+    def objection(
+        self,
+        wanted: ContainerSpec,
+        *,
+        networked: bool,
+        has_keeper: bool = False,
+        capabilities: dict[str, int] | None = None,
+    ) -> str | None:
         """Return why the container is not as asked, or None if it is. `has_keeper` means a keeper's container."""
+        capabilities = capabilities or ({} if wanted.read_only else ROOT_CAPABILITIES)
         limits = self._missing_limits(wanted.limits)
-        hardening = self._missing_hardening(wanted.runtime or "", networked, wanted.read_only, has_keeper)
+        hardening = self._missing_hardening(wanted, networked, has_keeper, capabilities)
         if not limits and not hardening:
             return None
         advice = [_NEEDS_CGROUPS] if limits else []
@@ -114,15 +123,17 @@ class KernelReport:
             holds[f"the cpus limit ({cpus:g})"] = self._cpus() < (cpus or 0) + 0.005
         return [limit for limit, held in holds.items() if not held]
 
-    def _missing_hardening(self, runtime: str, networked: bool, read_only: bool, has_keeper: bool) -> list[str]:
-        facts = self._facts
+    def _missing_hardening(
+        self, wanted: ContainerSpec, networked: bool, has_keeper: bool, capabilities: dict[str, int]
+    ) -> list[str]:
+        facts, runtime, read_only = self._facts, wanted.runtime or "", wanted.read_only
         if has_keeper:
             is_kept = self._number("Uid") == 0 and self._has_just("CapPrm", KEEPER_CAPABILITIES)
         else:
             is_kept = self._number("Uid") == KEEPER_UID and self._number("Pid") != 1
         holds = {
             "a process namespace of its own, kept by the lease keeper's user": is_kept,
-            "the dropped capabilities": self._has_just("CapBnd", {} if read_only else ROOT_CAPABILITIES),
+            "the dropped capabilities": self._has_just("CapBnd", capabilities),
             "no-new-privileges": self._is_gvisor or self._number("NoNewPrivs") == 1,
             f"the {'read-only' if read_only else 'writable'} root": facts.get("root") == ("ro" if read_only else "rw"),
             "network: none": networked or not self.interface,

@@ -23,7 +23,7 @@ from ..._core.ledger import Ledger
 from ..._core.resources.objects import Container
 from ..container import lease, meter
 from ..container.config import bind_mount, hardened_config, script_spec, volume_mount
-from ..container.container_spec import ROOT_USER, Limits
+from ..container.container_spec import DOCKER, ROOT_USER, Limits
 from ..container.inside import run_as_keeper
 from ..container.temporary import TemporaryContainer
 from .space import LEAST_PER_FILE, Amount
@@ -145,6 +145,9 @@ class DiskMeter:
 
     def _deleted_files(self, directories: list[str]) -> Iterator[os.stat_result]:
         roots = [f"/proc/{pid}/root" for each in self._writable for pid in meter.process_ids(each)[:1]]
+        # Each container of an inner engine has a root of its own.
+        inner = (each for each in self._containers if each.labels.get(self._ledger.keys.role) == DOCKER)
+        roots += [f"/proc/{pid}/root" for each in inner for pid in meter.process_ids(each)]
         devices, seen = {each.st_dev for each in _existing(directories + roots)}, set()
         for pid in chain(*map(meter.process_ids, self._containers)):
             for file in _existing(glob(f"/proc/{pid}/fd/*")):

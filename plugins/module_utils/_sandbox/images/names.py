@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 
 DOCKER_HUB = "docker.io"
+DOCKER_IMAGE = "localhost/buildhost-sandbox-docker:latest"  # The engine inside. It is built on the host.
 PULLED = "localhost/buildhost-sandbox-pulled"  # A tag in this repository marks an image that was pulled without trust.
 
 

@@ -17,7 +17,7 @@ from ..._core.engine.engine import Engine
 from ..._core.report.outcome import Outcome
 from ..._core.resources.objects import Image
 from ..network import proxy_spec
-from .names import DOCKER_HUB, PULLED, canonical_registry, parse_image_name
+from .names import DOCKER_HUB, DOCKER_IMAGE, PULLED, canonical_registry, parse_image_name
 
 _PAUSES_BETWEEN_PULLS = (1, 5)
 _TEMPORARY_ERROR = re.compile(
@@ -52,7 +52,7 @@ class Pull(NamedTuple):
 def obtain_image(engine: Engine, name: str, pull: Pull, outcome: Outcome[Any]) -> Image:
     """Return the image, after a pull if one is due. A pull that brings something new marks `outcome` as changed."""
     before = present_image(engine, name, pull)
-    if before and (pull.when != "always" or name == proxy_spec.DEFAULT_IMAGE):
+    if before and (pull.when != "always" or name in (proxy_spec.DEFAULT_IMAGE, DOCKER_IMAGE)):
         return before
     after = pull_image(engine, name, pull, pull.login_for(name))
     outcome.changed |= not before or after.id != before.id
@@ -88,6 +88,11 @@ def present_image(engine: Engine, name: str, pull: Pull) -> Image | None:
         raise UnfitHost(
             f"allow needs the image {name}, and so do git and trust_image: false, but it is not on this host. "
             "Build it with: ansible-playbook buildhost.sandbox.proxy_image -i INVENTORY"
+        )
+    if image is None and name == DOCKER_IMAGE:
+        raise UnfitHost(
+            f"docker needs the image {name}, but it is not on this host. "
+            "Build it with: ansible-playbook buildhost.sandbox.docker_image -i INVENTORY"
         )
     if image is None and pull.when == "never":
         raise PreconditionFailed(f"The image {name} is not on this host, and pull is never.")

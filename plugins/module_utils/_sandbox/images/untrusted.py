@@ -42,6 +42,8 @@ def obtain_untrusted_images(
             "Rebuild it with: ansible-playbook buildhost.sandbox.proxy_image -i INVENTORY"
         )
     images, keys = {spec.proxy.image: helper}, ledger.keys
+    if spec.docker:  # Like the proxy's image, it is the operator's choice.
+        images[spec.docker.image] = obtain_image(engine, spec.docker.image, spec.pull, outcome)
     for given in (each for each in spec.image_names if each not in images):
         must_be_public = given in spec.pull.public_only
         name = str(parse_image_name(given)) if must_be_public else given

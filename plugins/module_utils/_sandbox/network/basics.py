@@ -12,6 +12,7 @@ from ..._base.workspace import TRUST
 from ..container.container_spec import HOSTNAME
 
 PROXY, RELAY = PROXY_ROLES = ("proxy", "relay")
+LOOPBACK = "127.0.0.1"
 PROXY_PORT = 63128
 PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
 PROXY_UID = 65531
@@ -43,8 +44,8 @@ TRUST_VARIABLES = {
 }
 
 
-def proxy_variables(services: Iterable[str]) -> dict[str, str]:
-    variables = {"http_proxy": PROXY_URL, "https_proxy": PROXY_URL, "no_proxy": ",".join([_ALWAYS_DIRECT, *services])}
+def proxy_variables(own_hosts: Iterable[str]) -> dict[str, str]:
+    variables = {"http_proxy": PROXY_URL, "https_proxy": PROXY_URL, "no_proxy": ",".join([_ALWAYS_DIRECT, *own_hosts])}
     return {**variables, **{name.upper(): value for name, value in variables.items()}, "NODE_USE_ENV_PROXY": "1"}
 
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ..._base.units import MIB
@@ -54,12 +54,12 @@ export {" ".join(SEARCH_DOMAINS)}
 """
 
 
-def proxy_sidecars(spec: ProxySpec, services: Sequence[str], cpus: float | None) -> tuple[ContainerSpec, ...]:
-    """Return the relay and the proxy."""
+def proxy_sidecars(spec: ProxySpec, hosts: Mapping[str, str], cpus: float | None) -> tuple[ContainerSpec, ...]:
+    """Return the relay and the proxy. `hosts` has the address of each of the sandbox's own names."""
     common = ContainerSpec(
         None, spec.image, f"{PROXY_UID}:{PROXY_UID}", {}, Limits(512 * MIB, cpus, 2048), has_own_lease=True
     )
-    (command, ready), files = relay_command(spec.allow, services), _private_files(spec)
+    (command, ready), files = relay_command(spec.allow, hosts), _private_files(spec)
     directory = Entry(PRIVATE, 0o700, PROXY_UID, PROXY_UID)
     entries = [directory, *(Entry(path, 0o600, PROXY_UID, PROXY_UID, content) for path, content in files.items())]
     proxy = common._replace(

@@ -11,13 +11,13 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..._core.engine.podman import EngineTraits
 from ..container.config import DEFAULT_PATH, Config, bind_mount
 from ..container.container_spec import HOSTNAME, Readiness
 from . import haproxy
-from .basics import PROXY_PORT
+from .basics import LOOPBACK, PROXY_PORT
 from .haproxy import HTTP, LISTENING, SOCAT, TCP, acl, section
 from .proxy_spec import HTTP_PORT, HTTPS_PORT, AllowEntry
 
@@ -35,23 +35,24 @@ def loopback_addresses(allow: Sequence[AllowEntry]) -> dict[str, str]:
     return {host: f"127.77.0.{n}" for n, host in enumerate(sorted({each.host for each in forwarded(allow)}), 1)}
 
 
-def relay_command(allow: Sequence[AllowEntry], services: Sequence[str]) -> tuple[tuple[str, ...], Readiness]:
+def relay_command(allow: Sequence[AllowEntry], hosts: Mapping[str, str]) -> tuple[tuple[str, ...], Readiness]:
     """Return the command, and how to tell that it is ready. It listens only once the proxy does.
 
     A service may want port 53, 80 or 443 for itself. So beside services, the relay's ready command takes those that are
     still free, once the services are ready.
     """
     addresses, listed = loopback_addresses(allow), forwarded(allow)
+    has_services = LOOPBACK in hosts.values()
     web_ports = [HTTP_PORT, HTTPS_PORT] if any(HTTP_PORT in each.ports for each in allow) else [HTTPS_PORT]
     unlisted = [(host, port) for host in addresses for port in web_ports if (host, port) not in listed]
     sockets = {HTTP_PORT: haproxy.HTTP_SOCKET, HTTPS_PORT: haproxy.TLS_SOCKET}
     last = [
-        _resolver({**dict.fromkeys(services, "127.0.0.1"), **addresses}),
+        _resolver({**hosts, **addresses}),
         *(_listener(_ANY_NAME, port, f"UNIX-CONNECT:{sockets[port]}") for port in web_ports),
         *(_forwarder(addresses[host], host, port) for host, port in unlisted),
     ]
     ports = [PROXY_PORT, *(each.ports[0] for each in listed)]
-    if services:
+    if has_services:
         waits = (f"until grep -q ':{port:04X} 0*:0000 0A' /proc/net/tcp*; do sleep 0.01; done" for port in web_ports)
         later = "\n".join([f"PATH={DEFAULT_PATH}; exec >/dev/null 2>&1", *last, *waits])
         last = [f"printf %s {shlex.quote(later)} >/tmp/part; mv /tmp/part {_LAST_LISTENERS}"]
@@ -63,10 +64,10 @@ def relay_command(allow: Sequence[AllowEntry], services: Sequence[str]) -> tuple
         f"exec {haproxy.START}",
     ]
     ready = Readiness(
-        argv=("/bin/sh", _LAST_LISTENERS) if services else (),
-        ports=tuple((port,) for port in dict.fromkeys(ports if services else ports + web_ports)),
+        argv=("/bin/sh", _LAST_LISTENERS) if has_services else (),
+        ports=tuple((port,) for port in dict.fromkeys(ports if has_services else ports + web_ports)),
     )
-    return ("/bin/sh", "-c", "\n".join(script), "sh", _config(services)), ready
+    return ("/bin/sh", "-c", "\n".join(script), "sh", _config(hosts)), ready
 
 
 def _resolver(known: dict[str, str]) -> str:
@@ -87,8 +88,16 @@ def _forwarder(address: str, host: str, port: int) -> str:
     return _listener(address, port, f"PROXY:127.0.0.1:{host}:{port},proxyport={PROXY_PORT},nodelay")
 
 
-def _config(services: Sequence[str]) -> str:
-    to_loopback = "set-dst str(127.0.0.1)", "set-dst var(txn.host) if loopback", "set-dst-port var(txn.port)"
+def _config(hosts: Mapping[str, str]) -> str:
+    elsewhere = (
+        f"set-dst str({at}) if {{ var(txn.host) -m str {name} }}" for name, at in hosts.items() if at != LOOPBACK
+    )
+    to_inside = (
+        f"set-dst str({LOOPBACK})",
+        "set-dst var(txn.host) if loopback",
+        *elsewhere,
+        "set-dst-port var(txn.port)",
+    )
     loopback = "acl loopback var(txn.host) -m reg '^127([.][0-9]+){3}$' '^::1$'"
     return haproxy.SETTINGS + "".join(
         [
@@ -97,7 +106,7 @@ def _config(services: Sequence[str]) -> str:
                 "mode http",
                 f"bind 127.0.0.1:{PROXY_PORT}",
                 *haproxy.READ_REQUEST,
-                *acl("inside", "var(txn.host) -m str", ["localhost", "0.0.0.0", HOSTNAME, *services]),
+                *acl("inside", "var(txn.host) -m str", ["localhost", "0.0.0.0", HOSTNAME, *hosts]),
                 "acl inside var(txn.host) -m end .localhost",
                 loopback.replace("loopback", "inside"),
                 f"{HTTP} deny if inside {{ var(txn.port) -m int {PROXY_PORT} }}",  # It would come back here for ever.
@@ -112,7 +121,7 @@ def _config(services: Sequence[str]) -> str:
                 "backend request_inside",
                 "mode http",
                 loopback,
-                *(f"{HTTP} {action}" for action in (*to_loopback, "set-uri %[pathq]")),
+                *(f"{HTTP} {action}" for action in (*to_inside, "set-uri %[pathq]")),
                 "server destination 0.0.0.0",
             ),
             section("backend to_tunnel_inside", "mode http", "server relay unix@/tmp/tunnel"),
@@ -124,7 +133,7 @@ def _config(services: Sequence[str]) -> str:
                 f"{TCP} reject unless {{ req.len gt 0 }}",
                 f"{TCP} set-var(txn.target) {haproxy.CONNECT_TARGET}",
                 *haproxy.split_target(TCP),
-                *(f"{TCP} {action}" for action in (*to_loopback, "lua.answer")),
+                *(f"{TCP} {action}" for action in (*to_inside, "lua.answer")),
                 "server destination 0.0.0.0\n",
             ),
         ]

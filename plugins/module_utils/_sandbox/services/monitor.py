@@ -13,10 +13,10 @@ from ..._base.text.terminal import Hidden, last_lines
 from ..._core.engine.engine import Engine, in_parallel
 from ..._core.resources.labels import LabelKeys
 from ..._core.resources.listing import list_labelled
-from ..._core.resources.objects import CONTAINER, KILLED, Resource
+from ..._core.resources.objects import CONTAINER, KILLED, Container, Resource
 from ..._core.resources.sandboxes import SandboxContainers
-from ..container.container_spec import ContainerSpec, service_name
-from ..container.meter import counters_from_host
+from ..container.container_spec import DOCKER, ContainerSpec, service_name
+from ..container.meter import counters_from_host, read_counters
 
 _TIME_TO_LIST = 5.0
 _LINES_KEPT = 40
@@ -24,6 +24,7 @@ _LINES_KEPT = 40
 
 class DeadSidecar(NamedTuple):
     has_failed: bool  # False for an exit with code 0.
+    is_out_of_memory: bool
     sentence: str
     quote: errors.Quote
 
@@ -34,15 +35,32 @@ def dead_sidecars(
     """Return, by role, the sidecars that have ended by themselves or lost a process to their memory limit."""
     found = {}
     for sidecar in in_parallel(engine.inspect, sidecars):
-        is_out_of_memory = sidecar.out_of_memory or (sidecar.alive and bool(counters_from_host(sidecar).oom_kills))
-        if is_out_of_memory or not (sidecar.alive or (sidecar.id in stopped_by_us and sidecar.exit_code == KILLED)):
-            what = f"{'ran out of memory' if is_out_of_memory else 'died'} during the job"
-            what += "" if sidecar.alive else f", with code {sidecar.exit_code}"
-            from .readiness import sidecar_report
+        role, kills = sidecar.labels[keys.role], _memory_kills(engine, keys, sidecar)
+        if is_out_of_memory := bool(kills):
+            what = "ran out of memory during the job"
+        elif kills is None:
+            what = "could not be asked whether it has run out of memory, perhaps for lack of pids"
+        elif sidecar.alive or (sidecar.id in stopped_by_us and sidecar.exit_code == KILLED):
+            continue
+        else:
+            what = "died during the job"
+        what += "" if sidecar.alive else f", with code {sidecar.exit_code}"
+        if is_out_of_memory and role == DOCKER:
+            what += ". A process of it or of one of its containers was killed. Raise memory"
+        from .readiness import sidecar_report
 
-            report = sidecar_report(engine, keys, sidecar, what, hidden)
-            found[sidecar.labels[keys.role]] = DeadSidecar(is_out_of_memory or sidecar.exit_code != 0, *report)
+        report = sidecar_report(engine, keys, sidecar, what, hidden)
+        found[role] = DeadSidecar(kills != 0 or sidecar.exit_code != 0, is_out_of_memory, *report)
     return found
+
+
+def _memory_kills(engine: Engine, keys: LabelKeys, sidecar: Container) -> int | None:
+    """Return None if that has to be known and is not. A kill in an inner container leaves no other trace."""
+    if sidecar.out_of_memory or not sidecar.alive:
+        return int(sidecar.out_of_memory)
+    if sidecar.labels[keys.role] == DOCKER:
+        return read_counters(engine, sidecar).oom_kills
+    return counters_from_host(sidecar).oom_kills or 0
 
 
 class SidecarMonitor:
@@ -53,6 +71,7 @@ class SidecarMonitor:
         self._keys = keys
         self._hidden = hidden
         self._needed = {each.role for each in specs if service_name(each.role) and not each.allow_failure}
+        self._needed |= {each.role for each in specs if each.role == DOCKER}
         self._ended_before_stop: set[str] = set()
 
     @property
