@@ -30,6 +30,7 @@ def pytest_addoption(parser):
     parser.addoption("--module-python", default=sys.executable, help="what Ansible runs the modules with")
     parser.addoption("--host", action="append", default=[], help="the kinds of host in tests/hosts to run, or all")
     parser.addoption("--containerfile", action="store_true", help="build the proxy's image from its Containerfile")
+    parser.addoption("--inner", help="the Debian suite of the engine inside a sandbox, if not this machine's")
     parser.addoption("--share", type=int, default=1, help="run every Nth test only; each engine starts at another")
     parser.addoption("--sample", type=int, default=1, help="the campaign puts each fault at every Nth call only")
 

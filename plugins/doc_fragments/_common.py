@@ -391,8 +391,32 @@ options:
   proxy_ca_path:
     description:
       - A PEM file on the build host, with further authorities for the servers that the proxy itself verifies. Those
-        are the hosts in O(credentials).
+        are the hosts in O(credentials). The engine of O(docker) trusts them for its registries.
     type: path
+  docker:
+    description:
+      - Give the sandbox a Docker engine of its own, in a sidecar. Commands and services reach it through
+        C(DOCKER_HOST), and its published ports as the host C(docker). Their image needs the client.
+      - Its containers can mount what is under C(/work). They reach the services by name, and the hosts in O(allow).
+      - All inner containers together get as much O(memory), O(cpus) and O(pids) as the sandbox's own container. The
+        deadlines, the lease, O(disk) and a cut of the network cover them. A job fails if the inner engine ends, or if
+        a process in it is killed for memory.
+      - The host's engine needs a user namespace, as with C(userns-remap) or a rootless engine. On a rootless one, the
+        host's C(cgroup2) needs the mount option C(nsdelegate), which systemd sets. gVisor is refused.
+      - Inner containers have no cgroup, so C(--memory) and C(--cpus) are ignored, and C(top), C(pause) and C(stats) do
+        not work. Neither do setuid programs, 32-bit programs, uids over 65535, or the driver C(docker-container) of
+        buildx.
+      - They do not trust the proxy's certificate for the hosts in O(credentials), unless they mount C(/work/trust).
+    type: bool
+    default: false
+    version_added: 0.4.0
+  docker_image:
+    description:
+      - The image of the engine for O(docker). The playbook C(buildhost.sandbox.docker_image) builds the default, which
+        is never pulled. Another needs the packages that the role's C(Containerfile.docker) names.
+    type: str
+    default: localhost/buildhost-sandbox-docker:latest
+    version_added: 0.4.0
   trust_image:
     description:
       - With V(false), no promise rests on the images of the sandbox, its services or its steps, so a stranger may

@@ -2,18 +2,23 @@
 
 import pytest
 
-from tests.support import docker_tools
+from tests.support import debian_mirror, docker_tools
 from tests.support.helper_images import import_helper
 from tests.support.registry import OUTSIDE_ADDRESS
-from tests.workloads.conftest import recipe  # noqa: F401
+from tests.workloads.conftest import debian_site, recipe  # noqa: F401
 
 
 @pytest.fixture(scope="session")
-def docker_client(engine):
+def docker_client(request, engine):
     """An image with Docker's client, buildx, compose and BusyBox. The engine then has the inner engine's image too."""
     with engine.client(timeout=900) as client:
-        import_helper(client, "docker")
+        import_helper(client, "docker", request.config.getoption("--inner"))
         return docker_tools.import_client(client)
+
+
+@pytest.fixture
+def package_host(outside, debian_site):  # noqa: F811
+    return debian_mirror.HOST
 
 
 @pytest.fixture(scope="session")

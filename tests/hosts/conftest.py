@@ -36,7 +36,7 @@ def pytest_collection_modifyitems(config, items):
         if item.path.parent.name != "hosts":
             return True
         name = item.get_closest_marker("xdist_group").args[0]
-        needs = [each for each in ("quotas", "selinux") if item.get_closest_marker(each)]
+        needs = [each for each in ("quotas", "selinux", "user_namespace", "user") if item.get_closest_marker(each)]
         return name in chosen and all(getattr(KINDS[name], each) for each in needs)
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])

@@ -9,7 +9,9 @@ from .machine import Missing, cached, install, sh
 
 def docker26():
     """Returns a tree whose /usr is Debian 13's, with its docker.io."""
-    return _once("docker26", "Fetching Docker 26 from Debian 13 with debootstrap.", partial(_unpack, "trixie", "docker.io"))
+    return _once(
+        "docker26", "Fetching Docker 26 from Debian 13 with debootstrap.", partial(_unpack, "trixie", "docker.io")
+    )
 
 
 def docker28():

@@ -52,6 +52,9 @@ def get_ready(*groups):
                 raise machine.Missing("Only root can build the guest.")
             workload_images.archives()
             helper_images.helper_archive("proxy")
+            helper_images.helper_archive("docker", "trixie")
+            docker_tools.files()
+            debian_mirror.files()
             guest.boot_once()
             guest_image.guest_files(selinux=True)
     except machine.Missing as missing:

@@ -38,7 +38,7 @@ SAMPLES = {
     "streams.Sink": lambda stream, data: None,
     "Callable": io.BufferedReader.read,
 }
-SLOW_CALLS = {"pull", "fetch_manifest", "put_archive", "wait", "layer_size", "disk_usage"}
+SLOW_CALLS = {"pull", "load", "fetch_manifest", "put_archive", "wait", "layer_size", "disk_usage"}
 HOUR = 3600
 
 

@@ -23,6 +23,7 @@ OPTIONAL = {
     *("_sandbox.network.egress", "_sandbox.services.readiness", "_sandbox.restart", "_sandbox.images.untrusted"),
     *("_sandbox.step.diagnosis", "_sandbox.step.script", "_job.own_container", "_job.transfer"),
     *("_job.cache.restore", "_job.cache.save", "_job.git.clone", "_job.setup.prepare"),
+    *("_sandbox.docker.options", "_sandbox.docker.settings", "_sandbox.docker.sidecar", "_sandbox.docker.scripts"),
     *("_job.source.copy", "_job.artifacts.collect", "_base.files.destination", "_base.files.source"),
 }
 
@@ -82,7 +83,8 @@ def test_the_worker_loads_what_its_jobs_need_before_it_forks(tmp_path):
     _, names = loaded("pipeline_worker", {}, tmp_path)
     # A pipeline's job gets its files from the worker, and has no src, dest or link of its own.
     unused = {"_core.link.server", "_core.link.files", "_core.link.controller_log", "_job.artifacts.collect"}
-    assert OPTIONAL - names - unused - {"_base.files.destination"} == set()
+    only_with_docker = {name for name in OPTIONAL if ".docker." in name}
+    assert OPTIONAL - names - unused - {"_base.files.destination"} == only_with_docker
 
 
 @pytest.mark.parametrize("name", sorted(OPTIONAL))

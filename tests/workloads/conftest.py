@@ -28,9 +28,13 @@ def redis(engine):
 
 
 @pytest.fixture(scope="session")
-def apt_image(engine, _outside):
-    """An image that gets its packages from the outside."""
+def debian_site(_outside):
     (_outside.site / "debian").symlink_to(debian_mirror.files() / "debian")
+
+
+@pytest.fixture(scope="session")
+def apt_image(engine, debian_site):
+    """An image that gets its packages from the outside."""
     with engine.client(timeout=240) as client:
         return debian_mirror.import_image(client, debian_mirror.files())
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from .._base.files.options import FetchResult
+from .._core.engine.engine import Engine
+from .._core.ledger import Ledger
 from .._core.report.outcome import Outcome
 from .._core.resources import objects
 from .._core.resources.sandboxes import SandboxContainers
@@ -48,6 +50,9 @@ class Job(NamedTuple):
     log: JobLog
     # A pipeline fits its steps to the images, or raises to refuse those.
     steps_on: Callable[[Mapping[str, objects.Image], list[Step]], list[Step]] = lambda _, steps: steps
+    # A pipeline also brings the images that earlier jobs have pushed: to the host's engine, and to the job's registry.
+    load_images: Callable[[Engine, Ledger, Instance], None] = lambda *_: None
+    fill_registry: Callable[[Engine, Ledger, SandboxContainers], None] = lambda *_: None
 
 
 class JobState(NamedTuple):

@@ -78,6 +78,7 @@ def begin_run(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[
 def pull_images(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
     engine.connect()
     state.instance.refuse_others(engine)  # A name that is in use is refused before any pull.
+    state.job.load_images(engine, ledger, state.instance)
     images = obtain_images(engine, ledger, state.instance, state.job.sandbox, outcome)
     return state._replace(images=images, job=state.job._replace(steps=state.job.steps_on(images, state.job.steps)))
 
@@ -160,6 +161,12 @@ def copy_sources(engine: Engine, ledger: Ledger, state: JobState, outcome: Outco
             # The names in a pipeline's archives start at the workspace, even where the checkout is another volume.
             dest = WORKSPACE if state.job.sandbox.project_dir else REPO
             outcome.include(copy_into(route, source, info, dest, state.source_time))
+    return state
+
+
+def fill_registry(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
+    with listing.noticing_removal(engine, state.sandbox.main):
+        state.job.fill_registry(engine.guarded_by(state.disk.check), ledger, state.sandbox)
     return state
 
 

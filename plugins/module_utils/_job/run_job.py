@@ -89,6 +89,7 @@ WORK = (
     Phase(phases.choose_source_time, when=_passing),
     Phase(phases.clone_repository, when=_passing, fails_as=SOURCE),
     Phase(phases.copy_sources, when=_passing, fails_as=SOURCE),
+    Phase(phases.fill_registry, when=_passing),
     Phase(phases.enforce_disk_limit, when=_passing),
     Phase(phases.wait_for_sidecars, when=_passing, fails_as=SERVICE),
     Phase(phases.run_job_steps, when=_passing, fails_as=STEP),

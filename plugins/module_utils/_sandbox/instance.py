@@ -44,6 +44,7 @@ class Instance(Made):
     """The resources of one create. They share a random label, which tells them from a rival's."""
 
     def __init__(self, keys: LabelKeys, name: str) -> None:
+        self.sandbox_name = name
         self.id = os.urandom(8).hex()
         self.unlabelled: list[Resource] = []  # The engine made these unasked. They are reported, but not removed.
         self.lost_name_race = False

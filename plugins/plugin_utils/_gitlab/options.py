@@ -8,21 +8,24 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._base.errors import BadInput
 from ...module_utils._base.files.patterns import alternatives
 from ...module_utils._base.text.display import quoted
 from ...module_utils._base.workspace import REPO, is_under
+from ...module_utils._sandbox.docker.settings import HOST_NAME
+from ...module_utils._sandbox.images.names import parse_image_name
+from . import docker
 from .jobs import ConfiguredJob
 from .limits import MOST_SERVICES, BrokenFile, Unsupported
 from .pipeline import ALWAYS, ON_FAILURE, ON_SUCCESS, Artifacts, Cache, Checkout, Files, Job, Retry
-from .policy import OFFICIAL, PUBLIC, UNTRUSTED, Policy
+from .policy import OFFICIAL, PUBLIC, UNTRUSTED, Policy, is_image_name
 from .predefined import of_launch
 from .project import Project
 from .project_dir import BUILDS, as_project_dir, usual_project_dir
-from .shell import FALSE, TRUE, steps
+from .shell import FALSE, TRUE, script_lines, steps
 from .values import choice, flag, items, mapping, number, reading, text, texts
 from .variables import Variables, expand, expanded, literal, read_variables, slug, used_names
 
@@ -30,7 +33,7 @@ _MOST_CACHES, _MOST_CACHE_PATHS, _MOST_PATHS, _MOST_TAGS = 4, 200, 1000, 50
 _DEPENDENCY_PROXY = re.compile(r"^\S{1,500}/dependency_proxy/containers/")  # It only caches Docker Hub.
 _LONGEST_KEY, _MOST_KEY_FILES = 200, 20
 _LONGEST_SUBMODULE_PATHS = 10_000
-_DOCKER = re.compile(r"(.*/)?(docker|dind)([:@].*)?|.*[:-]dind(-.*)?")
+_REGISTRY = re.compile(r"[a-z][a-z0-9.-]{0,252}(:[0-9]{1,5})?")
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(mo|[smhdwy]|)[a-z]*(?:[\s,]|and\b)*")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "mo": 2592000, "y": 31536000}
 # GitLab's reasons for a retry, as values of failure_kind.
@@ -73,6 +76,10 @@ class JobTranslation:
         self._may_wait = awaits_dotenv
         self._waits = False
         self._standings: dict[str, str] = {}  # What each of its images is allowed as.
+        self._refused_unless_pushed: dict[str, str] = {}
+        registry = given.get("CI_REGISTRY", predefined["CI_REGISTRY"]).value.lower()
+        has_stand_in = policy.has_docker and policy.has_own_registry and _REGISTRY.fullmatch(registry)
+        self._own_registry = registry if has_stand_in else None
         self._project = project
         self._policy = policy
 
@@ -103,6 +110,9 @@ class JobTranslation:
             name = self._image(image, image.get("name") or self._policy.default_image)
             user = mapping("docker", image.get("docker")).get("user")
             entrypoint = texts("entrypoint", image.get("entrypoint"))
+        docker_names = self._docker_names(name)
+        if docker_names:
+            self._env = docker.with_inner_engine(self._env, self._values.get("DOCKER_HOST", ""), docker_names)
         script = steps(self._definition, self._values, timeout, entrypoint)
         about = {"CI_JOB_IMAGE": name, "CI_JOB_TAGS": json.dumps(job.tags), "CI_JOB_TIMEOUT": str(int(timeout))}
         options = {
@@ -111,7 +121,7 @@ class JobTranslation:
             **({} if user is None else {"user": self._expanded("user", user)}),
             "timeout": timeout,
             "env": about | self._env,
-            "services": self._services(),
+            "services": self._services(docker_names),
             "steps": script,
         }
         return job._replace(
@@ -125,7 +135,24 @@ class JobTranslation:
             project_dir=self._project_dir,
             resource_group=group,
             awaits_dotenv=self._waits,
+            docker_names=docker_names,
+            own_registry=self._own_registry,
+            refused_unless_pushed=self._refused_unless_pushed,
         )
+
+    def _docker_names(self, image: str) -> list[str]:
+        """Return the host names of the job's engine, or none if it needs none. Raise if it may not have one."""
+        engines = [(name, each) for name, each in self._listed_services() if docker.is_docker_image(name)]
+        images = [*filter(docker.is_docker_image, [image]), *(name for name, _ in engines)]
+        lines = [line for key in ("before_script", "script") for line in script_lines(self._definition, key)]
+        if not self._policy.has_docker:
+            if images or docker.surely_runs_docker(lines):
+                why = f"needs Docker ({quoted(images[0])})" if images else "runs docker"
+                raise Unsupported(f"It {why}. {docker.HOW_TO_ALLOW}")
+            return []
+        if not (images or docker.may_run_docker([*lines, *script_lines(self._definition, "after_script")])):
+            return []
+        return list(dict.fromkeys([HOST_NAME, *(alias for each in engines for alias in self._host_names(*each))]))
 
     def _checkout(self) -> Checkout | None:
         if self._values.get("GIT_STRATEGY") in ("none", "empty"):
@@ -189,29 +216,43 @@ class JobTranslation:
         image, used = self._expanded("An image's name", written).strip(), used_names(written, self._variables)
         image = _DEPENDENCY_PROXY.sub("", image)
         try:
-            if _DOCKER.fullmatch(image[:600]):
-                raise Unsupported(f"It needs Docker ({quoted(image)}), and a sandbox has no engine.")
             self._standings[image] = self._policy.standing_of(image)
         except Unsupported as reason:
             if used and self._may_wait:
                 self._waits = True
                 return written
             unset = [f" The variable {name[:255]} is not set." for name in used if name not in self._variables]
-            raise Unsupported(str(reason) + "".join(unset[:3])) from None
+            words = str(reason) + "".join(unset[:3])
+            if not (is_image_name(image) and parse_image_name(image).registry == self._own_registry):
+                raise Unsupported(words) from None
+            self._refused_unless_pushed[image] = f"{words} No job that it needs has pushed it."
         return image
 
-    def _services(self) -> list[dict[str, Any]]:
-        services: list[dict[str, Any]] = []
-        taken = {"localhost", "sandbox"}
+    def _listed_services(self) -> list[tuple[str, Mapping[str, Any]]]:
+        """Return each service with the name of its image, which is not judged yet."""
         with reading(self._definition, "services") as given:
             if len(items(given)) > MOST_SERVICES:
                 raise Unsupported(f"It has more than {MOST_SERVICES} services.")
-            for service in (mapping("A service", each, "name") for each in items(given)):
-                image = self._image(service, text("A service's name", service.get("name")))
-                bare = re.sub(r":\d+(?=/)|[:@].*", "", image)
-                aliases = self._expanded("alias", service.get("alias") or "").replace(",", " ").lower().split()
-                names = dict.fromkeys([*aliases[:8], bare.replace("/", "-"), bare.replace("/", "__")])
-                usable = [each for each in names if re.fullmatch(r"[a-z][a-z0-9_.-]{0,62}", each) and each not in taken]
+            services = [mapping("A service", each, "name") for each in items(given)]
+            names = (self._expanded("A service's name", each.get("name")).strip() for each in services)
+            return [(_DEPENDENCY_PROXY.sub("", name), each) for name, each in zip(names, services)]
+
+    def _host_names(self, image: str, service: Mapping[str, Any]) -> list[str]:
+        bare = re.sub(r":\d+(?=/)|[:@].*", "", image)
+        with reading(self._definition, "services"):
+            aliases = self._expanded("alias", service.get("alias") or "").replace(",", " ").lower().split()
+        names = dict.fromkeys([*aliases[:8], bare.replace("/", "-"), bare.replace("/", "__")])
+        usable = (each for each in names if re.fullmatch(r"[a-z][a-z0-9_.-]{0,62}", each))
+        return [each for each in usable if each not in ("localhost", "sandbox")]
+
+    def _services(self, docker_names: Sequence[str]) -> list[dict[str, Any]]:
+        """The engine inside takes the place of a service that is Docker."""
+        services: list[dict[str, Any]] = []
+        taken, listed = set(docker_names), self._listed_services()
+        with reading(self._definition, "services"):
+            for service in (each for name, each in listed if not docker.is_docker_image(name)):
+                image = self._image(service, service["name"])
+                usable = [each for each in self._host_names(image, service) if each not in taken]
                 name, *more = usable or [f"service-{len(services) + 1}"]
                 taken.update([name, *more])
                 words = {key: texts(key, service[key]) for key in ("entrypoint", "command") if service.get(key)}

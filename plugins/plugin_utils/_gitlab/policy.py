@@ -33,10 +33,12 @@ class Policy(NamedTuple):
     longest_timeout: float = 3600
     registries: Sequence[str] | None = None  # Patterns of those beside the large ones. None allows no public image.
     has_builds_dir: bool = False  # Whether the checkout is under /builds. A task of sandbox_run cannot put it there.
+    has_docker: bool = False  # Whether a job that needs Docker gets an engine of its own.
+    has_own_registry: bool = False  # Whether those engines push to a stand-in for the project's registry.
 
     def standing_of(self, image: str) -> str:
         """Return what the image is allowed as. Raise Unsupported unless a pipeline may name it."""
-        if not _IMAGE.fullmatch(image) or re.search(r"/[./:]|[/:@]$", image):
+        if not is_image_name(image):
             raise Unsupported(f"{quoted(image)} is not the name of an image.")
         if image == self.default_image:
             return TRUSTED
@@ -58,6 +60,10 @@ class Policy(NamedTuple):
                 return PUBLIC
             advice = f"Add {registry} to sandbox_pipeline_allow, or a pattern to sandbox_pipeline_images."
         raise Unsupported(f"The image {quoted(image)} is not allowed. {advice}")
+
+
+def is_image_name(text: str) -> bool:
+    return bool(_IMAGE.fullmatch(text)) and not re.search(r"/[./:]|[/:@]$", text)
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -34,10 +34,6 @@ _EXIT_CODE_CHECK = "\n_runner_exit_code=$?; if [ $_runner_exit_code -ne 0 ]; the
 TRUE, FALSE = ("1", "t", "T", "true", "True", "TRUE"), ("0", "f", "F", "false", "False", "FALSE")
 _GO_DURATION = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-# Only the start of an entry counts, as a later docker may be under a condition or run on another machine.
-_USES_DOCKER = re.compile(
-    r"(echo [^|\n]*\| *)?(sudo +|\w+=\S* +)*docker(-compose| +(build|buildx|compose|exec|login|pull|push|run|tag)\b)"
-)
 
 
 def steps(
@@ -45,9 +41,7 @@ def steps(
 ) -> list[dict[str, Any]]:
     """`entrypoint` is the one that the file gives the image."""
     wrapper = [".", *entrypoint] if any(entrypoint) else []
-    before, script, after = (_lines(definition, key) for key in ("before_script", "script", "after_script"))
-    if any(map(_USES_DOCKER.match, before + script)):
-        raise Unsupported("It runs docker, and a sandbox has no engine.")
+    before, script, after = (script_lines(definition, key) for key in ("before_script", "script", "after_script"))
     check = _EXIT_CODE_CHECK if variables.get("FF_ENABLE_BASH_EXIT_CODE_CHECK") in TRUE else ""
     limit = _timeout(variables.get("RUNNER_SCRIPT_TIMEOUT", ""), timeout)
     main = {"name": "script", "argv": _argv(before + script, check) + wrapper, **({"timeout": limit} if limit else {})}
@@ -62,7 +56,7 @@ def steps(
     return [main, passed, failed]
 
 
-def _lines(definition: Mapping[str, Any], key: str) -> list[str]:
+def script_lines(definition: Mapping[str, Any], key: str) -> list[str]:
     with reading(definition, key) as given:
         return [line.strip() for line in texts(key, given) if line.strip()]
 

@@ -87,7 +87,7 @@ class Board:
 
     def _fit_hosts(self, job: Job) -> list[str]:
         """Return the live hosts that have the job's tags. If none has, return those on which it can run at all."""
-        live = {name: host for name, host in self._hosts.items() if name not in self._lost}
+        live = {name: host for name, host in self._hosts.items() if name not in self._lost and host.has_engine_for(job)}
         tagged = [name for name, host in live.items() if host.tags.issuperset(job.tags)]
         return tagged or [name for name, host in live.items() if not foreign_tags(job.tags, host)]
 

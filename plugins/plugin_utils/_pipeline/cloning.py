@@ -19,7 +19,7 @@ from .settings import HostSettings, dictionary
 Result = dict[str, Any]
 # The clone gets none of these options, which are meant for the jobs' own containers.
 _NOT_FOR_THE_CLONE = (
-    "allow cache env exclude keep network pull read_only secrets services setup trust_image user writable"
+    "allow cache docker env exclude keep network pull read_only secrets services setup trust_image user writable"
 )
 
 

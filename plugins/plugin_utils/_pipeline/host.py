@@ -99,7 +99,9 @@ class Host:
         fields = message.fields
         if "host" in fields:
             self.has_user_namespace, processor, room = fields["host"]
-            self.profile = HostProfile(self.settings.slots or room, self.settings.tags, processor)
+            self.profile = HostProfile(
+                self.settings.slots or room, self.settings.tags, processor, self.settings.has_docker
+            )
         for name, piece in split_pieces(fields.get("pieces", []), message.data):
             self._keep(name, piece)
         for attempt_id, lines in fields.get("lines", []):
@@ -137,7 +139,7 @@ class Host:
         for attempt in self.attempts.values():
             if name == attempt.request.log:
                 attempt.on_log(piece)
-            elif any(name == each.name for each in attempt.request.outputs):
+            elif name in attempt.request.output_names:
                 with open(os.path.join(self._store, name), "ab") as file:
                     file.write(piece)
 

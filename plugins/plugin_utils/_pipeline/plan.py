@@ -69,6 +69,8 @@ def make_plan(
         longest_timeout=parse_duration("timeout", options.get("timeout") or "1h"),
         registries=_registries(settings, source, hosts),
         has_builds_dir=True,
+        has_docker=any(each.has_docker for each in hosts),
+        has_own_registry=not settings.is_trusted,
     )
     own_env = {name: each.value for name, each in read_variables(options.get("env")).items()}
     variables, given_out = {**settings.variables, **literal(own_env)}, secrets if settings.is_trusted else []

@@ -40,6 +40,8 @@ class JobRecord:
     quoted_lines: list[list[int]] = field(default_factory=list)  # Which lines of `msg` are output.
     artifacts: list[str] | None = None  # The fields of its Tree.
     caches: dict[str, list[str]] = field(default_factory=dict)  # The same for each that it has saved, by key.
+    images: str | None = None  # The archive of what it has pushed to the run's registry.
+    pushed: dict[str, str] = field(default_factory=dict)  # The digest of each name there, without the registry's.
 
     @property
     def has_ended(self) -> bool:

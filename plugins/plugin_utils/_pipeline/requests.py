@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._ansible.worker.request import JobRequest, Output
+from ...module_utils._ansible.worker.request import DockerRequest, JobRequest, Output
 from ...module_utils._ansible.worker.tree import Tree
 from ...module_utils._base.units import format_timestamp
 from .._gitlab.pipeline import MANUAL, ON_FAILURE, ON_SUCCESS, Cache, Files, Job
@@ -19,7 +19,7 @@ from .secrets import secrets_on, with_secrets
 from .settings import HostSettings, Settings
 
 # The plan has used these already: they are no options of a single job.
-_FOR_THE_PLAN = ("env", "git", "image", "timeout", "secrets", "exclude")
+_FOR_THE_PLAN = ("env", "git", "image", "timeout", "secrets", "exclude", "docker")
 _LIMITS = ("memory", "cpus", "pids")
 _USUAL = {"live": True, "max_output": 512}  # The log has all the output, and the message its end.
 
@@ -56,6 +56,7 @@ def job_options(
             options[name] = [*own[name], *value] if is_added else value
     if "trust_image" in own:  # The operator's options can take trust away, but cannot give it to a stranger's image.
         options["trust_image"] = own["trust_image"]
+    options["docker"] = bool(job.docker_names) and host.has_docker
     if not options.get("allow") and options.get("network") == "bridge":
         options.pop("credentials", None)  # They are for the clone, and a job on a bridge has no proxy to add them.
     return options
@@ -103,6 +104,7 @@ def job_request(
         runs_entrypoint=job.runs_entrypoint,
         project_dir=job.project_dir,
         own_services=len(job.options["services"]),
+        docker=DockerRequest(job.docker_names, job.own_registry, job.image_archives, job.pushed_images),
     )
 
 

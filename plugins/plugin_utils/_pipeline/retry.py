@@ -23,7 +23,7 @@ from .record import JobRecord
 from .settings import Settings
 
 _RUN, _PASSED = "run.json", "passed.jsonl"
-_ARCHIVE = re.compile(r"[0-9a-f]{12}\.(checkout|excluded|answers|artifacts|reports|cache-\d+)")
+_ARCHIVE = re.compile(r"[0-9a-f]{12}\.(checkout|excluded|answers|artifacts|reports|images|cache-\d+)")
 _TIME_LIMITS = ("timeout", "CI_JOB_TIMEOUT")
 
 

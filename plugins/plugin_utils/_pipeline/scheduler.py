@@ -30,6 +30,7 @@ from .cloning import may_have_left_something
 from .host import Attempt, Host
 from .hosts import Hosts
 from .plan import Plan
+from .pushed_images import with_pushed_images
 from .record import ALLOWED_FAILURE, FAILED, INFRASTRUCTURE, PASSED, RUNNING, JobRecord, unsupported_record
 from .reports import read_dotenv, read_junit
 from .results import Results
@@ -122,14 +123,18 @@ class Scheduler:
                 self._save_for_a_retry(name)
 
     def _save_for_a_retry(self, name: str) -> None:
-        if self.board.records[name].status == PASSED and name not in self._unverified:
-            self._retry_store.add_passed(self._jobs[name], self.plan.waived, self.board.records[name])
+        """Pushed images go with the run, so a job that has pushed one runs again."""
+        record = self.board.records[name]
+        if record.status == PASSED and name not in self._unverified and not record.images:
+            self._retry_store.add_passed(self._jobs[name], self.plan.waived, record)
 
     def _start(self, job: Job, host: Host) -> None:
         sources = [self.board.records[name] for name in job.artifacts_from]
         if job.takes_dotenv:
             dotenv = {name: value for each in sources for name, value in each.dotenv.items()}
             job = self.plan.pipeline.with_dotenv(job.name, dotenv)
+        if not job.unsupported_reason:
+            job = with_pushed_images(job, self.plan.pipeline.jobs, self.board.records)
         if reason := job.unsupported_reason or self._lfs_objection(job):
             self.board.end(job.name, unsupported_record(job, reason))
             return
@@ -186,6 +191,8 @@ class Scheduler:
             self._unneeded.update(result.get("archives", ()))
             self.board.retry(job.name, record, blames_host=is_the_hosts)
         else:
+            if pushed := result.get("pushed"):
+                record.images, record.pushed = request.images, pushed
             self._collect(job, record, request, result.get("archives", {}))
 
     def _collect(self, job: Job, record: JobRecord, request: JobRequest, archives: Mapping[str, str]) -> None:

@@ -74,6 +74,11 @@ class HostSettings(NamedTuple):
     def merged(self) -> dict[str, Any]:
         return {**self.defaults, **self.options}
 
+    @property
+    def has_docker(self) -> bool:
+        """Whether the operator lets jobs on this host have an engine of their own."""
+        return read_boolean("options.docker", self.merged.get("docker") or False)
+
 
 def refuse_unknown(variable_names: Sequence[str], known: Collection[str]) -> None:
     for name in variable_names:

@@ -33,6 +33,10 @@ class HostProfile(NamedTuple):
     slots: int
     tags: frozenset[str] = frozenset()
     processor: str = "x86_64"  # As `uname -m` prints it.
+    has_docker: bool = False
+
+    def has_engine_for(self, job: Job) -> bool:
+        return self.has_docker or not job.docker_names
 
 
 def _names(pattern: str, tag: str) -> bool:

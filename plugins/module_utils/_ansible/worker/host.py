@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..._base.scalars import Params
 from ..._core.engine.deadline import Cancellation
 from ..._sandbox.images.pull import present_image
+from ..._sandbox.provision import require_fit_engine
 from ..common_options import read_task
 from ..job_options import read_job
 from ..link import Link
@@ -29,5 +30,8 @@ def check_host(options: Params, cancellation: Cancellation) -> tuple[HostFacts, 
     engine.connect()
     if sandbox.allow or sandbox.clones:
         present_image(engine, sandbox.proxy.image, sandbox.pull)
+    if sandbox.docker:
+        require_fit_engine(engine, sandbox)
+        present_image(engine, sandbox.docker.image, sandbox.pull)
     room = max(1, min(engine.cpu_count(), engine.total_memory() // sandbox.main.limits.memory))
     return HostFacts(engine.has_user_namespace(), os.uname().machine, room), task.params["staging_dir"]

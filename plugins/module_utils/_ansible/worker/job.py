@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._base.errors import BadInput, OutOfDisk, SandboxError
 from ..._base.files.options import FetchLimits, FetchResult, read_fetch_limits
@@ -37,6 +37,9 @@ from .packing import Packer, names_in
 from .request import JobRequest, Output
 from .tree import TreeSource
 
+if TYPE_CHECKING:
+    from .docker import JobDocker
+
 _LARGEST_TREE, _MOST_FILES = 10 * 1024 * MIB, 1_000_000  # For a cache or the checkout, unless the options allow more.
 _FROM_DOCKER_HUB = re.compile(r"(docker\.io/library/)?(?P<name>[^/@:]+)@.*")
 
@@ -50,20 +53,29 @@ class PipelineJob:
         self._store = store
         self._live = live
         self._made: dict[str, str] = {}  # The last entry of each archive, by the archive's name.
+        self._docker: JobDocker | None = None
 
     def run(self, cancellation: Cancellation) -> dict[str, Any]:
         """Return what sandbox_run would, and under `archives` what the job has made."""
         outcome, other_host = Outcome(JobResult()), None
         with outcome.catching():
             log = os.path.join(self._store, self._request.log)
-            self.params = checked_options({**self._request.options, "log_path": log})
+            options = self._request.options
+            if self._request.docker.names or self._request.docker.pushed_images:
+                from .docker import JobDocker
+
+                self._docker = JobDocker(self._request, self._store)
+                options = self._docker.with_local_names(options)
+            self.params = checked_options({**options, "log_path": log})
             outcome, other_host = perform(self._operate, JobResult(), self.params, cancellation)
+        pushed = self._docker.pushed if self._docker else {}
         return {
             **masked_result(outcome, self.params),
             "failed": outcome.failed,
             "msg": masked(self.params, failure_message(outcome, other_host)) if outcome.failed else "",
             "warnings": masked(self.params, outcome.warnings),
-            "archives": self._made,
+            "archives": {**self._made, **({self._request.images: ""} if pushed else {})},
+            "pushed": pushed,
         }
 
     def _operate(self, task: Task) -> Outcome[JobResult]:
@@ -76,6 +88,8 @@ class PipelineJob:
             steps_on=self._steps_on,
             fetch=partial(self._pack_outputs, read_fetch_limits(task.params)) if request.outputs else job.fetch,
         )
+        if self._docker:
+            job = self._docker.completed(job, max(read_fetch_limits(task.params).size, _LARGEST_TREE))
         return run_job(task.engine, task.ledger, job, check_mode=False)
 
     def _sandbox(self, spec: SandboxSpec, params: Params) -> SandboxSpec:

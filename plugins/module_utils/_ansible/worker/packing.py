@@ -25,7 +25,7 @@ from ..._job.transfer import lstat, resolve
 from .request import Output
 from .tree import TOP, TreeWriter
 
-_LEAST_FREE = 256 * MIB  # This much of the host's disk is never taken.
+LEAST_FREE = 256 * MIB  # This much of the host's disk is never taken.
 
 
 def _patterns(texts: Sequence[str]) -> list[Parts]:
@@ -151,7 +151,7 @@ class Packer:
         if len(parts) > DEEPEST:
             raise SandboxError(f"A path is over {DEEPEST} directories deep: {quoted('/'.join(parts))}.")
         if (needed := size + 4 * tarfile.BLOCKSIZE) > self._room:  # Other jobs write too, so it is measured anew.
-            self._room = min(shutil.disk_usage(self._file.name).free - _LEAST_FREE, max(needed, _LEAST_FREE // 8))
+            self._room = min(shutil.disk_usage(self._file.name).free - LEAST_FREE, max(needed, LEAST_FREE // 8))
             if needed > self._room:
                 raise SandboxError(f"The host has no room for {quoted('/'.join(parts))} in staging_dir.")
         self._room -= needed

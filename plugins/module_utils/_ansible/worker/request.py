@@ -24,6 +24,13 @@ class Output(NamedTuple):
     is_checkout: bool = False  # The limits on artifacts do not apply to it.
 
 
+class DockerRequest(NamedTuple):
+    names: Sequence[str] = ()  # The host names of the job's engine, if it has one.
+    registry: str | None = None  # The registry that gets a stand-in.
+    archives: Sequence[str] = ()  # These have what earlier jobs have pushed to it.
+    pushed_images: Mapping[str, str] = {}  # The digest of each of the job's images that is in them.
+
+
 class JobRequest(NamedTuple):
     id: str
     options: Mapping[str, Any]  # Those of sandbox_run.
@@ -36,14 +43,24 @@ class JobRequest(NamedTuple):
     clone_script: ScriptParts = ScriptParts()
     project_dir: str | None = None  # A second path for the checkout, at which the steps start.
     own_services: int = 0  # How many of the services are from the pipeline's file. The operator's come after them.
+    docker: DockerRequest = DockerRequest()
 
     @property
     def log(self) -> str:
         return f"{self.id}.log"
 
     @property
+    def images(self) -> str:
+        """The archive of what the job has pushed."""
+        return f"{self.id}.images"
+
+    @property
     def input_names(self) -> set[str]:
-        return {each.name for each in (self.checkout, *self.inputs) if each}
+        return {*(each.name for each in (self.checkout, *self.inputs) if each), *self.docker.archives}
+
+    @property
+    def output_names(self) -> set[str]:
+        return {self.images, *(each.name for each in self.outputs)}
 
     @classmethod
     def from_json(cls, values: Sequence[Any]) -> JobRequest:
@@ -53,4 +70,5 @@ class JobRequest(NamedTuple):
             inputs=[Tree(*each) for each in plain.inputs],
             outputs=[Output(*each) for each in plain.outputs],
             clone_script=ScriptParts(*plain.clone_script),
+            docker=DockerRequest(*plain.docker),
         )

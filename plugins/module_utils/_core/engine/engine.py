@@ -196,9 +196,7 @@ class Engine(Runner):
             events = 0
             for event in call.client.pull(name, stream=True, decode=True, auth_config=login):
                 events += 1
-                if event.get("error") or event.get("errorDetail"):
-                    words = event.get("error") or event["errorDetail"]["message"]
-                    raise errors.Refused(call.op, name, call.response.status_code, words)
+                _raise_reported_error(call, event)
             if not events:
                 raise ValueError("it does not say that anything was pulled")
 
@@ -214,6 +212,13 @@ class Engine(Runner):
             self._call("pull-image", name, lambda call: call.client.inspect_distribution(name, {}), CallKind.SLOW)
         else:
             self.pull(name, self.no_login)
+
+    def load(self, name: str, chunks: Iterable[bytes]) -> None:
+        def load(call: Call) -> None:
+            for event in call.client.load_image(streams.upload(call, chunks), quiet=True):
+                _raise_reported_error(call, event)
+
+        self._call("load-image", name, load, CallKind.SLOW)
 
     def tag(self, image_id: str, repository: str, tag: str) -> None:
         self._call("create-image", repository, lambda call: call.client.tag(image_id, repository, tag))
@@ -322,6 +327,11 @@ class Engine(Runner):
             return read(streams.download(call))
 
         return self._call("get-archive", path, get, CallKind.STREAM)
+
+
+def _raise_reported_error(call: Call, event: Any) -> None:
+    if words := event.get("error") or (event.get("errorDetail") or {}).get("message"):
+        raise errors.Refused(call.op, call.ref, call.response.status_code, words)
 
 
 def _api_version(ping_headers: Any) -> tuple[int, int]:

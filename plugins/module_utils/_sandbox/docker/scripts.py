@@ -26,7 +26,7 @@ DATA = "/var/lib/docker"
 AUTHORITIES = f"{DATA}/authorities.pem"  # Those of proxy_ca_path, for a registry that one of them has signed.
 FRONT_UID = 65530
 _GATEWAY = "198.18.0.1"  # The sandbox's end of the pair. Inside, it stands for the sandbox's 127.0.0.1.
-_REGISTRY_ADDRESS = "198.18.0.3"
+_REGISTRY_ADDRESS = "198.18.1.1"
 _RELAY_RANGE, _RELAY_RANGE_INSIDE = "127.77.0.0", "198.19.0.0"
 _DNS_PORT = 63053
 _SOCKET = "/run/docker.sock"
@@ -78,7 +78,7 @@ mkfifo /tmp/to-nested /tmp/from-nested
 unshare --user --net --keep-caps sh -ec 'echo >&4; read -r x <&3
   exec setpriv --inh-caps=-all unshare --mount --pid --ipc --uts --fork --kill-child sh -ec "$0"' "$1" \\
   3</tmp/to-nested 4>/tmp/from-nested &
-exec 3>/tmp/to-nested 4</tmp/from-nested
+exec 3>/tmp/to-nested 4</tmp/from-nested; rm /tmp/to-nested /tmp/from-nested
 read -r x <&4 || {{ echo "This host lets a container make no user namespace."; exit 1; }}
 for map in uid_map gid_map; do
   ids=$(while read -r inside outside count; do echo $inside $inside $count; done </proc/self/$map)

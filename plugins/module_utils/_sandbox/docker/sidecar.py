@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from ..._base.errors import UnfitHost
 from ..._base.files.pack import archive_below
+from ..._base.text.display import one_line
 from ..._base.workspace import Entry
 from ..._core.engine.engine import Engine
 from ..._core.ledger import Ledger
@@ -28,21 +29,31 @@ from .settings import PORT, DockerSpec
 
 # The set-up writes the nested namespace's ids with three of them, and makes the veth pair with NET_ADMIN.
 CAPABILITIES = {"SETGID": 6, "SETUID": 7, "NET_ADMIN": 12, "SETFCAP": 31}
+_TIME_TO_START = 300
 _PROFILE = "seccomp.json"
 _NEEDS_USER_NAMESPACE = (
     "docker needs an engine with a user namespace, as its sidecar's root would otherwise be the host's. Use Docker "
     "with userns-remap, or a rootless engine. The role sandbox_host sets up either."
 )
-# A process in the nested namespace has another map of ids than this script has.
-_LIST_THE_CAPABLE = """
+# It lists what each process of the sidecar has. One in the nested namespace has another map of ids than this script.
+_LIST_PRIVILEGES = """
 read -r own_ids </proc/self/uid_map; read -r own_cgroup </proc/self/cgroup
 for process in /proc/[0-9]*; do
   [ $process != /proc/$$ ] && read -r ids <$process/uid_map && read -r cgroup <$process/cgroup &&
     [ "$cgroup" = "$own_cgroup" ] && while read -r name value; do
-      case $name in Seccomp:) echo "filter $value";; CapPrm:) [ "$ids" != "$own_ids" ] || echo "holds $value";; esac
+      case $name in
+        Seccomp:|NoNewPrivs:) echo "has $name $value";;
+        CapPrm:|CapBnd:) [ "$ids" != "$own_ids" ] || echo "has $name $value";;
+      esac
     done <$process/status
 done 2>/dev/null
 """
+_PRIVILEGES = {
+    "has Seccomp: 2",
+    "has NoNewPrivs: 1",
+    f"has CapPrm: {0:016x}",
+    f"has CapBnd: {sum(1 << bit for bit in CAPABILITIES.values()):016x}",
+}
 
 
 def docker_sidecar(spec: DockerSpec, main: ContainerSpec, services: Sequence[str], proxy: ProxySpec) -> ContainerSpec:
@@ -57,7 +68,7 @@ def docker_sidecar(spec: DockerSpec, main: ContainerSpec, services: Sequence[str
         runtime=main.runtime,
         command=start_command(spec, services, has_proxy=bool(proxy.allow)),
         volumes=(*(VolumeSpec(path, DOCKER) for path in paths), WORKSPACE_VOLUME),
-        ready=Readiness(ports=((PORT,),)),
+        ready=Readiness(ports=((PORT,),), timeout=_TIME_TO_START),
         files=(Entry(AUTHORITIES, 0o644, 0, 0, proxy.authorities),) if proxy.authorities else (),
     )
 
@@ -96,13 +107,10 @@ def _as_file(profile: str, config: Config, engine: Engine, ledger: Ledger) -> st
 
 def verify_sidecar(engine: Engine, sidecar: Container, main: Container) -> None:
     """Ask the kernel, once the engine is ready. By then no process may have a capability in the sandbox's namespace."""
-    output = run_as_keeper(engine, sidecar, REPORT_SCRIPT + _LIST_THE_CAPABLE)
-    report, lines = KernelReport(output), [line.split() for line in output.splitlines()]
-    held = {line[1] for line in lines if line[:1] == ["holds"]}
-    filters = {line[1] for line in lines if line[:1] == ["filter"]}
+    output = run_as_keeper(engine, sidecar, REPORT_SCRIPT + _LIST_PRIVILEGES)
     wanted = ContainerSpec(DOCKER, sidecar.image_id, ROOT_USER, {}, Limits(main.memory, main.cpus, main.pids))
-    objection = report.objection(wanted, networked=True, has_keeper=True, capabilities=CAPABILITIES)
-    if not objection and not (report.has_user_namespace and held == {"0" * 16} and filters == {"2"}):
-        objection = "the kernel shows no user namespace, no seccomp filter, or a capability that it has kept."
+    objection = KernelReport(output).objection(wanted, networked=True, has_keeper=True, capabilities=CAPABILITIES)
+    if (seen := {line for line in output.splitlines() if line.startswith("has ")}) != _PRIVILEGES:
+        objection = f"the kernel says that it {one_line(' and '.join(sorted(seen - _PRIVILEGES))) or 'has no process'}."
     if objection:
         raise UnfitHost(f"The engine did not make the sidecar for docker as asked: {objection}")

@@ -18,6 +18,7 @@ from ..._core.resources import listing
 from ..._core.resources.labels import BASE_IMAGE_LABEL, LabelKeys
 from ..._core.resources.objects import CONTAINER, IMAGE, Image, Resource
 from ..container.container_spec import ContainerSpec
+from .names import PUSHED
 
 _REPOSITORY = "localhost/buildhost-sandbox-derived"
 _PREPARED_REPOSITORY = "localhost/buildhost-sandbox-prepared"
@@ -89,7 +90,7 @@ def is_derived(keys: LabelKeys, image: Resource) -> bool:
     if image.labels.get(keys.id):  # Someone has committed a sandbox's container.
         return False
     if tags := image.name.split():
-        return all(tag.rpartition(":")[0] in (_REPOSITORY, _PREPARED_REPOSITORY) for tag in tags)
+        return all(tag.rpartition(":")[0] in (_REPOSITORY, _PREPARED_REPOSITORY, PUSHED) for tag in tags)
     return image.image == image.labels.get(BASE_IMAGE_LABEL, "").removeprefix("sha256:") != ""
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 DOCKER_HUB = "docker.io"
 DOCKER_IMAGE = "localhost/buildhost-sandbox-docker:latest"  # The engine inside. It is built on the host.
+PUSHED = "localhost/buildhost-sandbox-pushed"  # It has what a pipeline's job has pushed, while a later one runs in it.
 PULLED = "localhost/buildhost-sandbox-pulled"  # A tag in this repository marks an image that was pulled without trust.
 
 

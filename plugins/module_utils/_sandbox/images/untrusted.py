@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,11 +21,11 @@ from ..container import lease, meter
 from ..container.container_spec import ContainerSpec, Limits
 from ..container.inside import start_and_await
 from ..container.temporary import TemporaryContainer
-from ..disk.space import Headroom
+from ..disk.space import Amount, Headroom, free, reserve
 from ..instance import Instance
 from ..sandbox_spec import SandboxSpec
 from . import pulled
-from .names import PULLED, parse_image_name
+from .names import PULLED, PUSHED, parse_image_name
 from .pull import obtain_image, present_image, pull_image
 
 MOST_VOLUMES = 20  # The engine copies a part of the image into each.
@@ -53,9 +54,11 @@ def obtain_untrusted_images(
         if must_be_public and (is_pinned or not is_ours):
             _require_public(engine, name, before)
         is_due = (is_ours and not is_pinned) if must_be_public else spec.pull.when == "always"
-        if not image or is_due:
-            with _within_the_reserve(engine, ledger, instance, helper, name) as check:
-                image = _pull_and_mark(engine, keys, name, spec, check, must_be_public=must_be_public, is_ours=is_ours)
+        if not image or (is_due and not name.startswith(f"{PUSHED}:")):
+            with within_the_reserve(engine, ledger, instance, helper, name) as watch:
+                image = _pull_and_mark(
+                    engine, keys, name, spec, watch.check, must_be_public=must_be_public, is_ours=is_ours
+                )
             outcome.changed |= not before or before.id != image.id
         if len(image.volumes) > MOST_VOLUMES:
             raise errors.PreconditionFailed(f"The image {name} has more than {MOST_VOLUMES} volumes.")
@@ -121,11 +124,39 @@ def _not_public(name: str, words: str) -> errors.PreconditionFailed:
     )
 
 
+class ReserveWatch:
+    """Raises once an image that is arriving leaves the images' file system low."""
+
+    def __init__(self, space: Callable[[], meter.Space], name: str) -> None:
+        first = space()
+        self._space = space
+        self._name = name
+        self._headroom, self._next_look = Headroom(first), Deadline(0)
+        self._room = Amount(*map(operator.sub, free(first), reserve(first)))
+
+    def check(self, *, is_last: bool = False) -> None:
+        if is_last or self._next_look.passed():
+            self._headroom.update(self._space(), is_stop_slow=not is_last)
+            self._next_look = Deadline(_BETWEEN_LOOKS)
+            if self._headroom.is_low:
+                raise self._too_large()
+
+    def require_room(self, wanted: Amount) -> None:
+        if any(map(operator.gt, wanted, self._room)):
+            raise self._too_large()
+
+    def _too_large(self) -> errors.EngineDiskLow:
+        return errors.EngineDiskLow(
+            f"The image {self._name} is too large for the engine's disk, so its pull was stopped. "
+            "`docker system df` shows what is on the disk."
+        )
+
+
 @contextmanager
-def _within_the_reserve(
+def within_the_reserve(
     engine: Engine, ledger: Ledger, instance: Instance, helper: Image, name: str
-) -> Iterator[Callable[..., None]]:
-    """Yield a check that raises once the images' file system is low. A container's root is on that file system."""
+) -> Iterator[ReserveWatch]:
+    """The watch looks through a container, whose root is on the images' file system."""
     labels = instance.labels(engine.deadline.left() + engine.api_timeout)
     command = lease.keeper_command(ledger.keys.expiry(labels) or 0)
     spec = ContainerSpec("space", helper.id, lease.KEEPER_USER, {}, Limits(64 * units.MIB, 1, 64), command=command)
@@ -139,17 +170,4 @@ def _within_the_reserve(
                 raise errors.OutOfDisk(f"The disk could not be watched during the pull of {name}.")
             return found
 
-        headroom, next_look = Headroom(space()), Deadline(0)
-
-        def check(*, is_last: bool = False) -> None:
-            nonlocal next_look
-            if is_last or next_look.passed():
-                headroom.update(space(), is_stop_slow=not is_last)
-                next_look = Deadline(_BETWEEN_LOOKS)
-                if headroom.is_low:
-                    raise errors.EngineDiskLow(
-                        f"The image {name} is too large for the engine's disk, so its pull was stopped. "
-                        "`docker system df` shows what is on the disk."
-                    )
-
-        yield check
+        yield ReserveWatch(space, name)

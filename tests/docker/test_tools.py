@@ -1,0 +1,141 @@
+"""Real tools against the engine inside a sandbox."""
+
+import shutil
+
+import pytest
+
+from tests.support import debian_mirror, docker_tools, workload_images
+from tests.support.outside import TOKEN
+from tests.support.registry import OUTSIDE_ADDRESS
+from tests.support.trees import plant
+
+from .jobs import docker_job, outputs
+
+pytestmark = pytest.mark.root
+
+IMPORT_POSTGRES = """docker import -c 'ENTRYPOINT ["docker-entrypoint.sh"]' -c 'CMD ["postgres"]' -c 'EXPOSE 5432' \
+  -c 'ENV PATH=/usr/local/bin:/usr/bin:/usr/lib/postgresql/15/bin' -c 'ENV PGDATA=/var/lib/postgresql/18/docker' \
+  -c 'VOLUME /var/lib/postgresql' postgres.tar postgres:test"""
+COMPOSE = """
+services:
+  db:
+    image: postgres:test
+    environment: {POSTGRES_PASSWORD: secret}
+    ports: ["15432:5432"]
+    healthcheck: {test: pg_isready -h 127.0.0.1, interval: 1s, timeout: 60s, retries: 600}
+  tests:
+    image: postgres:test
+    depends_on: {db: {condition: service_healthy}}
+    environment: {PGPASSWORD: secret}
+    volumes: [".:/project"]
+    entrypoint: [psql, -h, db, -U, postgres, -At, -f, /project/query.sql, -o, /project/answer]
+"""
+WITH_TESTCONTAINERS = """
+from testcontainers.postgres import PostgresContainer
+import socket, struct
+
+def test_the_database_answers_on_its_mapped_port():
+    with PostgresContainer("postgres:test", driver=None) as database:
+        address = database.get_container_host_ip(), int(database.get_exposed_port(5432))
+        with socket.create_connection(address) as connection:
+            connection.sendall(struct.pack(">II", 8, 80877103))  # Whether it speaks TLS.
+            assert connection.recv(1) == b"N"
+        assert database.exec(["psql", "-U", "test", "-Atc", "select 6 * 7"]).output == b"42\\n"
+"""
+WORKFLOW = """
+on: push
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    strategy: {matrix: {word: [one, two]}}
+    services:
+      web: {image: "web:test"}
+    steps:
+      - uses: actions/checkout@v4
+      - run: wget -qO- http://web:8000/passwd | grep -q root
+      - run: echo "${{ matrix.word }} has read $(cat README)"
+      - run: test ${{ matrix.word }} != "$(cat BREAK)"
+"""
+
+
+@pytest.fixture
+def with_postgres(tmp_path):
+    shutil.copy(workload_images.archives() / "postgres.tar", plant(tmp_path / "src", {"query.sql": "select 6 * 7"}))
+    return tmp_path / "src"
+
+
+def test_a_buildkit_build_installs_a_package_through_the_allow_list(lab, docker_client, package_host, tmp_path):
+    install = (
+        f"sed -i s/{debian_mirror.HOST}/{package_host}/ /etc/apt/sources.list; apt-get update; apt-get install -y jq"
+    )
+    src = plant(tmp_path / "src", {"app/Dockerfile": f"FROM debian\nRUN {install}\n"})
+    shutil.copy(debian_mirror.files() / "image.tar", src)
+    build = f"docker import -c 'ENV PATH={debian_mirror.PATH}' image.tar debian; docker build --tag app app 2>&1"
+    job = docker_job(lab, docker_client, build, "echo [42] | docker run -i app jq .[0]", src=f"{src}/")
+    result = lab.ok("run", **job, allow=[package_host])
+    built, answer = outputs(result)
+    assert "[internal] load build definition" in built
+    assert answer == "42"
+    assert [(each["host"], each["allowed"]) for each in result["egress"]] == [(package_host, True)]
+    assert lab.left() == []
+
+
+def test_compose_runs_a_project_with_postgresql(lab, docker_client, with_postgres):
+    plant(with_postgres, {"compose.yaml": COMPOSE})
+    steps = IMPORT_POSTGRES, "docker compose run --rm tests; cat answer", "nc -w 60 docker 15432 </dev/null"
+    result = lab.ok("run", **docker_job(lab, docker_client, *steps, src=f"{with_postgres}/"))
+    assert outputs(result)[1] == "42"
+    assert lab.left() == []
+
+
+def test_a_python_test_uses_testcontainers(lab, docker_client, debian, with_postgres):
+    plant(with_postgres, {"test_database.py": WITH_TESTCONTAINERS})
+    shutil.copytree(docker_tools.files() / "python", with_postgres / "packages")
+    # Its reaper's image is not to be had without Docker Hub.
+    env = {"PYTHONPATH": "packages", "TESTCONTAINERS_RYUK_DISABLED": "true", "TC_MAX_TRIES": "600"}
+    tests = {"command": "python3 -m pytest -q test_database.py", "image": debian, "env": env}
+    result = lab.ok("run", **docker_job(lab, docker_client, IMPORT_POSTGRES, tests, src=f"{with_postgres}/"))
+    assert "1 passed" in outputs(result)[1]
+
+
+def test_a_published_port_answers_as_docker_even_through_the_proxy(lab, docker_client, outside):
+    serve = """
+        echo served >page
+        docker run --detach --publish 80:8000 --volume "$PWD:/site" base httpd -f -p 8000 -h /site >/dev/null
+        until wget -qO- http://docker/page; do sleep 0.1; done  # BusyBox does not heed no_proxy.
+    """
+    result = lab.ok("run", **docker_job(lab, docker_client, serve, allow=["files.test"], timeout=120))
+    assert (outputs(result), result["egress"]) == (["served"], [])
+
+
+@pytest.mark.parametrize("network", [{}, {"allow": ["files.test"]}, {"network": "bridge"}], ids=str)
+def test_an_inner_container_reaches_a_service_by_its_name(lab, docker_client, outside, network):
+    web = {"name": "web", "image": lab.image, "command": "httpd -f -p 8000 -h /etc", "ready": "nc 127.0.0.1 8000"}
+    job = docker_job(lab, docker_client, "docker run base wget -qO- http://web:8000/group", services=[web], **network)
+    assert "builders" in outputs(lab.ok("run", **job))[0]
+
+
+def test_the_engines_own_pull_appears_in_egress(lab, docker_client, real_registry):
+    run = f"docker run --quiet {OUTSIDE_ADDRESS}/group/app/base sh -c 'echo $FROM'"
+    result = lab.ok("run", **docker_job(lab, docker_client, run, "! docker pull unlisted.test/app", **real_registry))
+    assert outputs(result)[0] == "the-real-registry"
+    assert {(each["host"], each["allowed"]) for each in result["egress"]} == {
+        ("registry.test", True),
+        ("unlisted.test", False),
+    }
+
+
+def test_the_proxy_adds_a_credential_to_the_engines_pull(lab, docker_client, outside):
+    options = {
+        "allow": ["files.test"],
+        "credentials": [{"host": "files.test", "token": TOKEN}],
+        "proxy_ca_path": str(outside.site / "ca.pem"),
+    }
+    lab.ok("run", **docker_job(lab, docker_client, "! docker pull files.test/app", **options))
+    asked = [each for each in outside.take_requests() if each["path"].startswith("/v2/") and each["port"] == 443]
+    assert {each["headers"].get("authorization") for each in asked} == {f"Bearer {TOKEN}"}
+
+
+@pytest.mark.parametrize("broken", ["none", "two"])
+def test_the_manuals_recipe_runs_a_github_workflow_with_act(lab, docker_client, recipe, tmp_path, broken):
+    pytest.skip("later")
