@@ -20,7 +20,7 @@ ENGINE_TESTS = $(PROXY_TESTS) $(patsubst %,tests/workloads/test_%.py,packages se
 # These wait for ssh, an install, a filling disk or many containers, so `make test` leaves them to `make test-slow`.
 SLOW_TESTS = $(call integration,awx disk_watch fleet install manual pipeline pipeline_event pipeline_faults pipeline_includes pipeline_jobs pipeline_runner released what_a_person_sees) $(ROOT_TESTS)
 
-.PHONY: demo test lint test-slow test-roles test-workloads test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-containerfile test-oldest test-newest test-campaign test-hosts bench bench-quick tools
+.PHONY: demo test lint test-slow test-roles test-workloads test-docker test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-containerfile test-oldest test-newest test-campaign test-hosts bench bench-quick tools
 
 demo:
 	@dev/venv .cache/venv-demo dev/requirements/base.txt
@@ -41,6 +41,10 @@ test-roles: tools
 test-workloads: tools
 	$(READY) engine test workloads mirror compilers browser
 	.venv/bin/python $(PYTEST) tests/workloads
+
+test-docker: tools
+	$(READY) engine test workloads mirror docker
+	.venv/bin/python $(PYTEST) --engine=userns --sample $(SAMPLE) --share $(SHARE) $(addprefix --inner=,$(INNER)) tests/docker
 
 lint: tools
 	.venv/bin/ruff check

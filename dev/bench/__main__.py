@@ -9,7 +9,21 @@ from importlib.metadata import version
 from tests.support import engines, machine
 from tests.support.ready import get_ready
 
-from . import bare, ci_job, controller, disk, fleet, growth, jobs, network, pipelines, source, speed, system
+from . import (
+    bare,
+    ci_job,
+    controller,
+    disk,
+    fleet,
+    growth,
+    inner_engine,
+    jobs,
+    network,
+    pipelines,
+    source,
+    speed,
+    system,
+)
 from .rig import Rig
 
 ROWS: dict[str, Callable[[Rig], None]] = {
@@ -34,6 +48,8 @@ ROWS: dict[str, Callable[[Rig], None]] = {
     "writable": system.writable,
     "untrusted": system.untrusted,
     "image_step": system.image_step,
+    "docker": inner_engine.start,
+    "docker_build": inner_engine.build,
     "allow": network.allow,
     "postgres": network.postgres,
     "clone": source.clone,
@@ -70,7 +86,7 @@ def main(names: list[str]) -> None:
         ", ".join(f"{name} {version(name)}" for name in ("ansible-core", "ansible", "docker")),
     )
     for name in names or ROWS:
-        with engines.Docker() as engine:
+        with (engines.RemappedDocker if name.startswith("docker") else engines.Docker)() as engine:
             ROWS[name](Rig(engine))
 
 

@@ -85,10 +85,8 @@ def check(condition: object, what: str) -> None:
         raise RuntimeError(f"The work was not done: {what}")
 
 
-def compare(
-    title: str, ours: Callable[[], Timing], peer: Callable[[], Timing], must: float, pairs: int = PAIRS
-) -> None:
-    """Prints the median of the pairs' ratios. Who goes first alternates, after one pair that only warms the caches."""
+def _pairs(ours: Callable[[], Timing], peer: Callable[[], Timing], pairs: int) -> list[tuple[Timing, Timing]]:
+    """Who goes first alternates, after one pair that only warms the caches."""
     timed = []
     began = time.monotonic()
     for number in range(pairs + 1):
@@ -96,7 +94,19 @@ def compare(
             break
         timings = {side: side() for side in ((ours, peer) if number % 2 else (peer, ours))}
         timed.append((timings[ours], timings[peer]))
-    del timed[0]
+    return timed[1:]
+
+
+def show_difference(title: str, ours: Callable[[], Timing], peer: Callable[[], Timing], must: float) -> None:
+    added = [a.whole - b.whole for a, b in _pairs(ours, peer, PAIRS)]
+    show(title, statistics.median(added), must, f"{len(added)} pairs, {min(added):.2f} to {max(added):.2f}")
+
+
+def compare(
+    title: str, ours: Callable[[], Timing], peer: Callable[[], Timing], must: float, pairs: int = PAIRS
+) -> None:
+    """Prints the median of the pairs' ratios."""
+    timed = _pairs(ours, peer, pairs)
     ratios = [a.whole / b.whole for a, b in timed]
     seconds = (statistics.median(pair[side].whole for pair in timed) for side in (0, 1))
     tasks_only = statistics.median(a.tasks / b.tasks for a, b in timed)

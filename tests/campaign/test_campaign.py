@@ -21,14 +21,22 @@ def campaign(lab, tmp_path, sockets, request):
     return lambda scenario: Faults(scenario(lab, tmp_path, request), sockets / "proxy.sock")
 
 
+@pytest.fixture
+def attack(campaign, record_property, monkeypatch, request):
+    def run(scenario, fault):
+        if fault in ("hang", "drip"):
+            monkeypatch.setattr(run_job, "CLOSING_SECONDS", WAITS["timeout"])
+        step = request.config.getoption("--sample")
+        sample = slice(list(FAULTS).index(fault) % step, None, step)
+        record_property("runs", campaign(scenario).attack_calls(fault, sample))
+
+    return run
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
-def test_the_promises_hold_under_a_fault_at_any_call(campaign, scenario, fault, record_property, monkeypatch, request):
-    if fault in ("hang", "drip"):
-        monkeypatch.setattr(run_job, "CLOSING_SECONDS", WAITS["timeout"])
-    step = request.config.getoption("--sample")
-    sample = slice(list(FAULTS).index(fault) % step, None, step)
-    record_property("runs", campaign(scenario).attack_calls(fault, sample))
+def test_the_promises_hold_under_a_fault_at_any_call(attack, scenario, fault):
+    attack(scenario, fault)
 
 
 def test_every_module_has_a_scenario():

@@ -1,10 +1,13 @@
 """Real tools against the engine inside a sandbox."""
 
+import json
 import shutil
+import tarfile
 
 import pytest
 
-from tests.support import debian_mirror, docker_tools, workload_images
+from tests.support import debian_mirror, docker_tools, images, manual, workload_images
+from tests.support.machine import sh
 from tests.support.outside import TOKEN
 from tests.support.registry import OUTSIDE_ADDRESS
 from tests.support.trees import plant
@@ -47,15 +50,16 @@ on: push
 jobs:
   test:
     runs-on: ubuntu-latest
-    strategy: {matrix: {word: [one, two]}}
+    defaults: {run: {shell: sh}}
+    strategy: {fail-fast: false, max-parallel: 1, matrix: {word: [one, two]}}
     services:
-      web: {image: "web:test"}
+      web: {image: "REGISTRY/web", ports: ["8000:8000"]}
     steps:
       - uses: actions/checkout@v4
-      - run: wget -qO- http://web:8000/passwd | grep -q root
+      - run: wget -qO- http://127.0.0.1:8000/passwd | grep -q root
       - run: echo "${{ matrix.word }} has read $(cat README)"
       - run: test ${{ matrix.word }} != "$(cat BREAK)"
-"""
+""".replace("REGISTRY", OUTSIDE_ADDRESS)
 
 
 @pytest.fixture
@@ -136,6 +140,58 @@ def test_the_proxy_adds_a_credential_to_the_engines_pull(lab, docker_client, out
     assert {each["headers"].get("authorization") for each in asked} == {f"Bearer {TOKEN}"}
 
 
-@pytest.mark.parametrize("broken", ["none", "two"])
-def test_the_manuals_recipe_runs_a_github_workflow_with_act(lab, docker_client, recipe, tmp_path, broken):
-    pytest.skip("later")
+def test_the_manuals_recipe_builds_a_dockerfile(lab, docker_client, outside, recipe, tmp_path):
+    lab.client.tag(docker_client, "docker", "28")
+    project = plant(
+        tmp_path / "project", {"Dockerfile": 'FROM scratch\nCOPY busybox /\nRUN ["/busybox", "touch", "made"]'}
+    )
+    shutil.copy(images.static_busybox(), project / "busybox")
+    recipe(manual.DOCKERFILE)
+    with tarfile.open(tmp_path / "results/app.tar") as saved:
+        assert json.load(saved.extractfile("manifest.json"))[0]["RepoTags"] == ["app:latest"]
+
+
+@pytest.fixture
+def run_workflow(lab, docker_client, real_registry, public_registry, make_image, recipe, tmp_path):
+    """The runner's image and the service's are BusyBox, in the tests' own registry."""
+    maker = lab.container("maker", {}, image=docker_client, command=["true"], start=False)
+    lab.client.put_archive(
+        maker, "/usr/bin", images.tar_of(("act", (docker_tools.files() / "act").read_bytes(), {"mode": 0o755}))
+    )
+    lab.client.commit(maker, "act")
+    lab.client.remove_container(maker)
+    public_registry.publish(make_image("ENV IS=runner"), "runner")
+    public_registry.publish(make_image('CMD ["httpd", "-f", "-p", "8000", "-h", "/etc"]'), "web")
+    text = manual.ACT.replace("docker: true", f"docker: true\n        proxy_ca_path: {real_registry['proxy_ca_path']}")
+    variables = {"runner": f"{OUTSIDE_ADDRESS}/runner", "registries": [OUTSIDE_ADDRESS]}
+
+    def run(broken, rc):
+        plant(tmp_path / "project", {".github/workflows/test.yml": WORKFLOW, "README": "the checkout", "BREAK": broken})
+        sh("git", "init", tmp_path / "project")
+        sh(
+            "git",
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+            "commit",
+            "--allow-empty",
+            "-m",
+            "One",
+            cwd=tmp_path / "project",
+        )
+        return recipe(text, "-e", json.dumps(variables), rc=rc)[0]["steps"][0]["stdout"]
+
+    return run
+
+
+def test_the_manuals_recipe_runs_a_github_workflow_with_a_matrix_and_a_service(run_workflow):
+    output = run_workflow("none", rc=0)
+    assert "| one has read the checkout" in output
+    assert "| two has read the checkout" in output
+    assert output.count("Job succeeded") == 2
+
+
+def test_a_failed_job_of_a_github_workflow_fails_the_task(run_workflow):
+    output = run_workflow("two", rc=2)
+    assert (output.count("Job succeeded"), output.count("Job failed")) == (1, 1)

@@ -45,8 +45,8 @@ def recipe(lab, ansible, tmp_path):
     lab.prefix = lab.options["label_prefix"] = COLLECTION
     environment = {"HOME": tmp_path, "DOCKER_HOST": lab.engine.url, "ANSIBLE_GATHERING": "explicit"}
 
-    def run(text, *flags):
+    def run(text, *flags, rc=0):
         plant(tmp_path, {"job.yml": text, "hosts": "[build_hosts]\nhost ansible_connection=local"})
-        return ansible.playbook(tmp_path / "job.yml", "-i", tmp_path / "hosts", *flags, **environment).wait(0).results
+        return ansible.playbook(tmp_path / "job.yml", "-i", tmp_path / "hosts", *flags, **environment).wait(rc).results
 
     return run

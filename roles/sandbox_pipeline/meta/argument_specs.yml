@@ -69,6 +69,8 @@ argument_specs:
           from the first. C(image) is for jobs that name none, and is always allowed. C(timeout), by default 1h, is the
           most that a job gets. C(git) takes C(key), C(known_hosts), C(depth), and C(recursive) to allow submodules
           beside a login. C(exclude) is for O(sandbox_pipeline_src), and C(secrets) need a trusted pipeline.
+          C(docker) is your consent that jobs which need Docker get an engine of their own on that host. Unless the run
+          is trusted, they push to a stand-in for C(CI_REGISTRY), from which later jobs can pull.
         type: raw
       sandbox_pipeline_allow:
         description: >-
