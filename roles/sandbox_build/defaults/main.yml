@@ -23,6 +23,9 @@ sandbox_build_upstream_proxy: null
 sandbox_build_upstream_no_proxy: null
 sandbox_build_proxy_ca_path: null
 sandbox_build_proxy_image: null
+sandbox_build_docker: null
+sandbox_build_docker_image: null
+sandbox_build_trust_image: null
 sandbox_build_services: null
 sandbox_build_memory: null
 sandbox_build_cpus: null

@@ -101,6 +101,15 @@ argument_specs:
       sandbox_build_proxy_image:
         description: The image of the proxy that enforces the allow-list.
         type: str
+      sandbox_build_docker:
+        description: Give the job a Docker engine of its own.
+        type: bool
+      sandbox_build_docker_image:
+        description: The image of that engine.
+        type: str
+      sandbox_build_trust_image:
+        description: With V(false), no promise rests on the job's images.
+        type: bool
       sandbox_build_services:
         description: The service containers, as in the C(services) option of C(sandbox_run).
         type: list
