@@ -8,6 +8,7 @@ from tests.support import docker_tools, engines
 from tests.support.helper_images import import_helper
 from tests.support.lab import Lab
 from tests.support.machine import wait_for
+from tests.support.outside import ENGINE_HOST
 from tests.support.registry import OUTSIDE_ADDRESS
 
 from .jobs import IMPORT_BASE
@@ -138,11 +139,19 @@ def test_only_a_job_that_needs_docker_gets_it_under_the_names_of_its_service(sta
     assert "\nOK" in pipelines.log("aliased")
 
 
-def test_a_retry_pushes_the_images_again(start, pipelines):
-    text = BUILD + "test: {image: $CI_REGISTRY_IMAGE:v1, script: 'test $ANSWER = right'}"
-    start(text, variables={"ANSWER": "wrong"}).wait(2)
+def test_a_retry_pushes_the_images_again_and_tests_them_again(start, pipelines, tmp_path):
+    text = BUILD + IN_IMAGE + "deploy: {stage: deploy, script: 'test $CI_PIPELINE_ID = 0', allow_failure: false}"
+    start(text).wait(2)
+    first = pipelines.jobs
     assert list((pipelines.dest / ".pipeline").glob("*.images")) == []
-    start(text, variables={"ANSWER": "right"}, retry=True).wait(0)
+    start(text, skip=["deploy"], retry=True).wait(0)
+    assert all(pipelines.jobs[name]["started"] > first[name]["started"] for name in ("build", "in-image"))
+
+
+def test_a_registry_that_is_named_by_its_address_gets_a_stand_in_too(start, pipelines, real_registry, public_registry):
+    address = OUTSIDE_ADDRESS.replace("registry.test", ENGINE_HOST)
+    start(BUILD + IN_IMAGE, options={**real_registry, "allow": [address]}, registry=address).wait(0)
+    assert (pipelines.jobs["build"]["egress"], "group/app" in public_registry.repositories()) == ([], False)
 
 
 def test_an_interrupted_run_removes_the_pushed_image_from_the_host(start, lab, stubborn):

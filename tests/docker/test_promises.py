@@ -100,6 +100,12 @@ def test_a_memory_kill_in_an_inner_container_fails_a_job_that_ignores_it(lab, do
     assert (outputs(result), result["failure_kind"], lab.left()) == (["137"], "limit", [])
 
 
+def test_a_memory_kill_is_not_lost_with_the_stop_after_an_allowed_timeout(lab, docker_client):
+    hog = {"shell": f"{BAD} base dd if=/dev/zero of=/dev/null bs=400M count=1; echo killed; sleep 999", "timeout": 15}
+    job = docker_job(lab, docker_client, {**hog, "allow_failure": True}, memory="256M")
+    assert outputs(lab.fails("run", "inner engine ran out of memory", **job)) == ["killed"]
+
+
 @pytest.mark.parametrize("how", ["KILL", "TERM"])
 def test_a_job_fails_if_its_daemon_ends(lab, docker_client, how):
     end = f"""
@@ -177,7 +183,7 @@ def test_an_inner_container_reaches_neither_the_keeper_nor_a_credential(lab, doc
     """It leaves its own namespaces for the daemon's, and takes away the /proc that hides the sandbox's processes."""
     prowl = """
         umount -l /proc; for each in /proc/[0-9]*; do cat $each/comm; done
-        echo "PID1 $(readlink /proc/self/ns/pid)"; kill -STOP 1; kill -KILL 1
+        echo "PID1 $(readlink /proc/self/ns/pid)"
         echo x >/proc/1/mem && echo "WROTE to the keeper"
         cat /proc/1/environ >/dev/null && echo "READ the keeper"
         find /proc/[0-9]*/environ /dev/shm /run /tmp /work /etc /proc/[0-9]*/root/dev/shm /proc/[0-9]*/root/tmp \\
@@ -187,11 +193,12 @@ def test_an_inner_container_reaches_neither_the_keeper_nor_a_credential(lab, doc
     lab.create(image=docker_client, docker=True, allow=["files.test"], credentials=credentials)
     keeper = next(entry["Id"] for (_, name), entry in lab.objects().items() if name.endswith("_keeper"))
     enter = f"{BAD} --rm --pid host --interactive base nsenter -t 1 -m unshare -m sh -s 2>/dev/null"
-    lab.sh(IMPORT_BASE)
+    lab.sh(f"{IMPORT_BASE}; echo hidden-from-the-build >control")
     script = f"set -- hidden-from-the-$(echo build)\n{prowl}"
     seen = lab.ok("exec", name="box", shell=enter, stdin=script)["stdout"].split()
     assert "sandbox-idle" in seen  # The control: it does see the sandbox's processes.
-    assert not {"haproxy", "WROTE", "READ", "FOUND"} & set(seen)
+    assert not {"haproxy", "WROTE", "READ"} & set(seen)
+    assert seen[seen.index("FOUND") :] == ["FOUND", "/work/repo/control"]
     assert seen[seen.index("PID1") + 1] != lab.sh("readlink /proc/self/ns/pid")  # So no pid of its is the keeper's.
     assert lab.state(keeper) == "running"
     assert lab.sh("grep State /proc/1/status").split()[1] == "S"

@@ -56,6 +56,7 @@ def test_a_deadline_ends_a_privileged_inner_container_and_a_teardown_leaves_noth
     wait_for_copies(host, stubborn, 2)
     assert lab.fails("exec", "timed out", name="box", command="sleep 999", timeout=10)["stopped"]
     assert host.guest.count(stubborn.mark) == 0
+    assert lab.ok("exec", name="box", command="docker images --format {{.Repository}}", start=True)["stdout"] == "base"
     lab.ok("destroy", name="box")
     assert (lab.left(), host.guest.sh(count_traces)) == ([], before)
 

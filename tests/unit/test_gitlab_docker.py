@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.buildhost.sandbox.plugins.plugin_utils._gitlab.pipeline import SecretName
 from ansible_collections.buildhost.sandbox.plugins.plugin_utils._pipeline.board import Board
-from ansible_collections.buildhost.sandbox.plugins.plugin_utils._pipeline.pushed_images import with_pushed_images
+from ansible_collections.buildhost.sandbox.plugins.plugin_utils._pipeline.pushed_images import PushedImages
 from ansible_collections.buildhost.sandbox.plugins.plugin_utils._pipeline.record import JobRecord
 from ansible_collections.buildhost.sandbox.plugins.plugin_utils._pipeline.tags import HostProfile
 from tests.unit.test_gitlab import named
@@ -71,6 +71,14 @@ def test_a_job_goes_only_to_a_host_that_consents():
     assert Board([job("script: docker ps", **CONSENT)], hosts, {}).claim()[1] == "consenting"
 
 
+@pytest.mark.parametrize(("script", "host"), [("ssh prod docker ps", "tagged"), ("docker build .", None)])
+def test_docker_does_not_move_a_job_from_the_host_that_has_its_tags(script, host):
+    hosts = {"tagged": HostProfile(1, frozenset({"deploy"})), "consenting": HostProfile(9, has_docker=True)}
+    board = Board([job(f"script: {script}, tags: [deploy]", **CONSENT)], hosts, {})
+    board.claim()
+    assert (board.records["job"].host, "no host with its tags" in board.records["job"].msg) == (host, not host)
+
+
 def started(name, **policy):
     text = """
         first: {stage: build, script: docker push}
@@ -80,8 +88,12 @@ def started(name, **policy):
     """
     jobs = named(text, **{**CONSENT, **policy})
     pushes = {"first": ["team/app:latest", "team/app/db:1"], "aside": ["team/app:latest"], "second": ["team/app/db:1"]}
-    records = {each: JobRecord(images=f"{each}.images", pushed=dict.fromkeys(pushes[each], each)) for each in pushes}
-    return with_pushed_images(jobs[name], list(jobs.values()), {**records, "last": JobRecord()})
+    board = Board(list(jobs.values()), {"host": HostProfile(1, has_docker=True)}, {})
+    while (running := board.claim()[0].name) != name:
+        board.end(
+            running, JobRecord("passed", images=f"{running}.images", pushed=dict.fromkeys(pushes[running], running))
+        )
+    return PushedImages(jobs, board).completed(jobs[name])
 
 
 def test_a_job_gets_the_latest_push_of_the_jobs_before_it_and_of_no_other():

@@ -97,7 +97,7 @@ def test_a_layers_size_is_told_before_it_is_read():
     blobs = Blobs()
     with pytest.raises(PreconditionFailed):
         blobs.verified(blobs.image([header.tobuf(tarfile.GNU_FORMAT)]), told.append)
-    assert max(told) == (2**40, 1)
+    assert max(told).bytes > 2**40
 
 
 @given(

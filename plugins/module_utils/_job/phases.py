@@ -189,9 +189,9 @@ def wait_for_sidecars(engine: Engine, ledger: Ledger, state: JobState, outcome: 
             watched, ledger.keys, sandbox._replace(main=main), sidecars, state.job.sandbox, state.job.log.tell
         )
     awaited = ", ".join(describe_sidecar(each.labels[ledger.keys.role]) for each in sandbox.sidecars)
-    if outcome.has_met(errors.TimedOut):
+    if outcome.has_error(errors.TimedOut):
         outcome.problems.append(f"No step was run. The job was waiting for these to be ready: {awaited}.")
-    elif outcome.has_met(errors.VerificationFailed):
+    elif outcome.has_error(errors.VerificationFailed):
         outcome.record(errors.SidecarFailed(f"No step was run, as these could not be verified: {awaited}."))
     return state
 
@@ -218,7 +218,7 @@ def end_disk_watch(engine: Engine, ledger: Ledger, state: JobState, outcome: Out
 
 def report_dead_sidecars(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
     """Explain a job that has failed before its first step, unless the cause is plain already."""
-    if not (outcome.is_cut_short or outcome.engine_silent or outcome.has_met(errors.PreconditionFailed)):
+    if not (outcome.is_cut_short or outcome.engine_silent or outcome.has_error(errors.PreconditionFailed)):
         hidden = hidden_in_services(state.job.sandbox, state.job.steps)
         with suppress(errors.EngineError):
             for dead in dead_sidecars(engine.next_phase(), ledger.keys, state.sandbox.sidecars, hidden, ()).values():

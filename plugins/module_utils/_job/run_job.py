@@ -59,19 +59,19 @@ def _steps_have_run(state: JobState, outcome: Outcome[None]) -> bool:
 def _sandbox_has_stopped(state: JobState, outcome: Outcome[None]) -> bool:
     """Whether the steps have run, and neither the engine nor the disk's watch leaves their files in doubt."""
     return _steps_have_run(state, outcome) and not (
-        outcome.remaining or outcome.failures or outcome.has_met(errors.OutOfDisk)
+        outcome.remaining or outcome.failures or outcome.has_error(errors.OutOfDisk)
     )
 
 
 def _sandbox_is_worth_keeping(state: JobState, outcome: Outcome[None]) -> bool:
-    is_usable = state.containers is not None and not (outcome.is_cut_short or outcome.has_met(errors.SidecarFailed))
+    is_usable = state.containers is not None and not (outcome.is_cut_short or outcome.has_error(errors.SidecarFailed))
     has_source = bool(state.checkout or not state.job.clone)
     return (
         state.job.keep_on_failure
         and outcome.has_errors
         and is_usable
         and has_source
-        and not outcome.has_met(errors.EngineDiskLow)
+        and not outcome.has_error(errors.EngineDiskLow)
     )
 
 

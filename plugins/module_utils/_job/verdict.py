@@ -113,7 +113,7 @@ def end_log(log: JobLog, outcome: Outcome[JobResult], other_host: str | None) ->
 
 def kind_of_first_failure(usual: str, outcome: Outcome[Any], steps: StepsResult | None) -> str:
     """`outcome` has just failed, in a phase whose own failures are of the kind `usual`."""
-    if outcome.has_met(
+    if outcome.has_error(
         errors.LinkFailed,
         errors.UnfitHost,
         errors.EngineDiskFull,
@@ -122,14 +122,14 @@ def kind_of_first_failure(usual: str, outcome: Outcome[Any], steps: StepsResult 
         errors.RemovalFailed,
     ):
         return INFRASTRUCTURE
-    if outcome.has_met(errors.OutOfDisk, errors.OutOfMemory):
+    if outcome.has_error(errors.OutOfDisk, errors.OutOfMemory):
         return LIMIT
-    if usual == STEP and steps and not outcome.has_met(errors.BadInput):
+    if usual == STEP and steps and not outcome.has_error(errors.BadInput):
         return _kind_in_steps(steps)
     if outcome.failures:
         first = outcome.failures[0]
         return INPUT if first.op == "pull-image" and _NO_SUCH_IMAGE.search(first.message) else INFRASTRUCTURE
-    return INPUT if outcome.has_met(errors.BadInput) else usual
+    return INPUT if outcome.has_error(errors.BadInput) else usual
 
 
 def _kind_in_steps(steps: StepsResult) -> str:

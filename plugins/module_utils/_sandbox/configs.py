@@ -36,6 +36,7 @@ from .container.container_spec import (
     VolumeSpec,
     service_name,
 )
+from .container.first_processes import IDLE_SCRIPT, REQUIRE_KERNEL_FILES, ending_with_the_lease, separate_keeper_command
 from .container.temporary import TemporaryContainer
 from .disk.limits import with_image_volumes
 from .images.derive import ImageDeriver
@@ -213,9 +214,9 @@ def command_container_config(
     if not keeper_id:
         keeper = process._replace(command=lease.keeper_command(keys.expiry(labels) or 0))
         return hardened_config(keeper, labels, mounts, Init=True, **host)
-    idle = process._replace(command=(*trusted_shell(None), lease.IDLE_SCRIPT))
+    idle = process._replace(command=(*trusted_shell(None), IDLE_SCRIPT))
     if tools:
-        idle = process._replace(command=(*trusted_shell(tools.path), lease.REQUIRE_KERNEL_FILES + lease.IDLE_SCRIPT))
+        idle = process._replace(command=(*trusted_shell(tools.path), REQUIRE_KERNEL_FILES + IDLE_SCRIPT))
         volume_labels = with_role(
             keys, {key: labels[key] for key in (keys.prefix, keys.id, keys.instance)}, TOOLS_VOLUME
         )
@@ -241,7 +242,7 @@ def keeper_config(blueprint: Blueprint, keys: LabelKeys, labels: dict[str, str],
         env=lease.keeper_env({}, base.env),
         limits=main.limits._replace(memory=64 * MIB, pids=64),
         runtime=main.runtime,
-        command=lease.separate_keeper_command(keys.expiry(labels) or 0),
+        command=separate_keeper_command(keys.expiry(labels) or 0),
     )
     config = hardened_config(
         spec,
@@ -266,7 +267,7 @@ def sidecar_config(
     host: Config = {"NetworkMode": "bridge" if sidecar.on_bridge else f"container:{earlier[None]}"}
     if sidecar.has_own_lease:
         host.update(Init=True, IpcMode="shareable")
-        sidecar = sidecar._replace(command=lease.ending_with_the_lease(sidecar.command, keys.expiry(labels) or 0))
+        sidecar = sidecar._replace(command=ending_with_the_lease(sidecar.command, keys.expiry(labels) or 0))
     else:
         host["PidMode"] = f"container:{earlier.get(KEEPER, earlier[None])}"
     if sidecar.shares_ipc_of:

@@ -150,9 +150,9 @@ class SandboxCreator:
             self._ledger.add(started)
         self._start(existing)
         # A rival may be starting this container too, so it is stopped only after a failure that the rival would share.
-        is_refused = self.outcome.has_met(PreconditionFailed) and not existing.main.alive
+        is_refused = self.outcome.has_error(PreconditionFailed) and not existing.main.alive
         has_hung_ready_command = self._engine.abandoned("start-exec") & {each.name for each in existing.sidecars}
-        if is_refused or has_hung_ready_command or self.outcome.has_met(OutOfDisk):
+        if is_refused or has_hung_ready_command or self.outcome.has_error(OutOfDisk):
             self._ledger.add(started)
         self._keep_if_running(existing, started)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from ...module_utils._sandbox.docker.settings import HOST_NAME, PORT
+from ...module_utils._sandbox.docker.settings import VARIABLES
 
 HOW_TO_ALLOW = "To give it an engine of its own, put docker: true in sandbox_pipeline_options."
 _IMAGE = re.compile(r"(.*/)?(docker|dind)([:@].*)?|.*[:-]dind(-.*)?")
@@ -39,4 +39,4 @@ def with_inner_engine(env: Mapping[str, str], docker_host: str, names: Collectio
     if not address or (address["host"] or "localhost") not in (*names, "localhost", "127.0.0.1"):
         return dict(env)
     kept = {name: value for name, value in env.items() if name not in _FOR_TLS}
-    return {**kept, "DOCKER_HOST": f"tcp://{HOST_NAME}:{PORT}", "DOCKER_TLS_CERTDIR": ""}
+    return {**kept, **VARIABLES, "DOCKER_TLS_CERTDIR": ""}

@@ -33,7 +33,7 @@ _MOST_CACHES, _MOST_CACHE_PATHS, _MOST_PATHS, _MOST_TAGS = 4, 200, 1000, 50
 _DEPENDENCY_PROXY = re.compile(r"^\S{1,500}/dependency_proxy/containers/")  # It only caches Docker Hub.
 _LONGEST_KEY, _MOST_KEY_FILES = 200, 20
 _LONGEST_SUBMODULE_PATHS = 10_000
-_REGISTRY = re.compile(r"[a-z][a-z0-9.-]{0,252}(:[0-9]{1,5})?")
+_REGISTRY = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}(:[0-9]{1,5})?")
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(mo|[smhdwy]|)[a-z]*(?:[\s,]|and\b)*")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "mo": 2592000, "y": 31536000}
 # GitLab's reasons for a retry, as values of failure_kind.
@@ -110,7 +110,7 @@ class JobTranslation:
             name = self._image(image, image.get("name") or self._policy.default_image)
             user = mapping("docker", image.get("docker")).get("user")
             entrypoint = texts("entrypoint", image.get("entrypoint"))
-        docker_names = self._docker_names(name)
+        docker_names, needs_docker = self._docker_use(name)
         if docker_names:
             self._env = docker.with_inner_engine(self._env, self._values.get("DOCKER_HOST", ""), docker_names)
         script = steps(self._definition, self._values, timeout, entrypoint)
@@ -136,23 +136,24 @@ class JobTranslation:
             resource_group=group,
             awaits_dotenv=self._waits,
             docker_names=docker_names,
+            needs_docker=needs_docker,
             own_registry=self._own_registry,
             refused_unless_pushed=self._refused_unless_pushed,
         )
 
-    def _docker_names(self, image: str) -> list[str]:
-        """Return the host names of the job's engine, or none if it needs none. Raise if it may not have one."""
+    def _docker_use(self, image: str) -> tuple[list[str], bool]:
+        """Return the host names of the job's engine if it gets one, and whether it cannot do without."""
         engines = [(name, each) for name, each in self._listed_services() if docker.is_docker_image(name)]
         images = [*filter(docker.is_docker_image, [image]), *(name for name, _ in engines)]
-        lines = [line for key in ("before_script", "script") for line in script_lines(self._definition, key)]
-        if not self._policy.has_docker:
-            if images or docker.surely_runs_docker(lines):
-                why = f"needs Docker ({quoted(images[0])})" if images else "runs docker"
-                raise Unsupported(f"It {why}. {docker.HOW_TO_ALLOW}")
-            return []
-        if not (images or docker.may_run_docker([*lines, *script_lines(self._definition, "after_script")])):
-            return []
-        return list(dict.fromkeys([HOST_NAME, *(alias for each in engines for alias in self._host_names(*each))]))
+        before, script, after = (script_lines(self._definition, f"{when}script") for when in ("before_", "", "after_"))
+        is_needed = bool(images) or docker.surely_runs_docker(before + script)
+        if is_needed and not self._policy.has_docker:
+            why = f"needs Docker ({quoted(images[0])})" if images else "runs docker"
+            raise Unsupported(f"It {why}. {docker.HOW_TO_ALLOW}")
+        if not (is_needed or (self._policy.has_docker and docker.may_run_docker(before + script + after))):
+            return [], False
+        aliases = (alias for each in engines for alias in self._host_names(*each))
+        return list(dict.fromkeys([HOST_NAME, *aliases])), is_needed
 
     def _checkout(self) -> Checkout | None:
         if self._values.get("GIT_STRATEGY") in ("none", "empty"):

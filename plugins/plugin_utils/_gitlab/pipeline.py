@@ -102,7 +102,8 @@ class Job(NamedTuple):
     tags: Sequence[str] = ()
     resource_group: str | None = None
     awaits_dotenv: bool = False  # An image is still as written. Only what `with_dotenv` returns can be run.
-    docker_names: Sequence[str] = ()  # The host names of its engine. It has one only if it needs one.
+    docker_names: Sequence[str] = ()  # The host names of its engine. It has one only if it may need one.
+    needs_docker: bool = False  # Otherwise it also runs on a host that gives it none.
     own_registry: str | None = None  # The project's registry, if the run has a stand-in for it.
     refused_unless_pushed: Mapping[str, str] = {}  # Its images there that only a job could provide, with the reason.
     # These two are known only when it starts.

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from .._gitlab.pipeline import Job
 from .record import RUNNING, JobRecord, infrastructure_failure, skip_record, unsupported_record
-from .tags import HostProfile, foreign_tags, tag_objection
+from .tags import HostProfile, fit_hosts, tag_objection
 
 
 class Board:
@@ -86,10 +86,7 @@ class Board:
         self._running[str(self.records[name].host)].remove(name)
 
     def _fit_hosts(self, job: Job) -> list[str]:
-        """Return the live hosts that have the job's tags. If none has, return those on which it can run at all."""
-        live = {name: host for name, host in self._hosts.items() if name not in self._lost and host.has_engine_for(job)}
-        tagged = [name for name, host in live.items() if host.tags.issuperset(job.tags)]
-        return tagged or [name for name, host in live.items() if not foreign_tags(job.tags, host)]
+        return fit_hosts(job, {name: host for name, host in self._hosts.items() if name not in self._lost})
 
     def _hosts_for(self, job: Job) -> list[str]:
         fit = self._fit_hosts(job)

@@ -30,7 +30,7 @@ from .cloning import may_have_left_something
 from .host import Attempt, Host
 from .hosts import Hosts
 from .plan import Plan
-from .pushed_images import with_pushed_images
+from .pushed_images import PushedImages
 from .record import ALLOWED_FAILURE, FAILED, INFRASTRUCTURE, PASSED, RUNNING, JobRecord, unsupported_record
 from .reports import read_dotenv, read_junit
 from .results import Results
@@ -60,6 +60,7 @@ class Scheduler:
         self._settings = settings
         self.plan = plan
         self._jobs = {job.name: job for job in plan.pipeline.jobs}
+        self._pushed_images = PushedImages(self._jobs, self.board)
         self._checkouts = checkouts
         trees = set(filter(None, checkouts.values()))
         self._lfs_pointers = {each: first_lfs_pointer(os.path.join(store, each.name)) for each in trees}
@@ -123,9 +124,9 @@ class Scheduler:
                 self._save_for_a_retry(name)
 
     def _save_for_a_retry(self, name: str) -> None:
-        """Pushed images go with the run, so a job that has pushed one runs again."""
+        """Pushed images go with the run, so a job that has pushed one runs again, and so does all after it."""
         record = self.board.records[name]
-        if record.status == PASSED and name not in self._unverified and not record.images:
+        if record.status == PASSED and name not in self._unverified and not self._pushed_images.pushers_up_to(name):
             self._retry_store.add_passed(self._jobs[name], self.plan.waived, record)
 
     def _start(self, job: Job, host: Host) -> None:
@@ -133,8 +134,7 @@ class Scheduler:
         if job.takes_dotenv:
             dotenv = {name: value for each in sources for name, value in each.dotenv.items()}
             job = self.plan.pipeline.with_dotenv(job.name, dotenv)
-        if not job.unsupported_reason:
-            job = with_pushed_images(job, self.plan.pipeline.jobs, self.board.records)
+        job = self._pushed_images.completed(job)
         if reason := job.unsupported_reason or self._lfs_objection(job):
             self.board.end(job.name, unsupported_record(job, reason))
             return

@@ -5,10 +5,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from ...module_utils._base.text.display import quoted
+from .._gitlab.docker import HOW_TO_ALLOW
 from .._gitlab.pipeline import Job
 
 # A short word counts only if it stands alone, and a long one also within another.
@@ -35,9 +36,6 @@ class HostProfile(NamedTuple):
     processor: str = "x86_64"  # As `uname -m` prints it.
     has_docker: bool = False
 
-    def has_engine_for(self, job: Job) -> bool:
-        return self.has_docker or not job.docker_names
-
 
 def _names(pattern: str, tag: str) -> bool:
     return bool(re.search(pattern, tag.lower().replace("_", "-")))
@@ -49,11 +47,20 @@ def foreign_tags(tags: Iterable[str], host: HostProfile) -> list[str]:
     return [tag for tag in tags if tag not in host.tags and _names("|".join([_OTHER_SYSTEM, *others]), tag)]
 
 
+def fit_hosts(job: Job, hosts: Mapping[str, HostProfile]) -> list[str]:
+    """Return the hosts that have the job's tags, or else those on which it can run at all. Docker decides last."""
+    tagged = [name for name, host in hosts.items() if host.tags.issuperset(job.tags)]
+    fit = tagged or [name for name, host in hosts.items() if not foreign_tags(job.tags, host)]
+    with_docker = [name for name in fit if hosts[name].has_docker]
+    return with_docker if job.needs_docker or (job.docker_names and with_docker) else fit
+
+
 def tag_objection(job: Job, hosts: Collection[HostProfile]) -> str | None:
     """Return why no host could ever run the job, or None if one could."""
     foreign = [foreign_tags(job.tags, host) for host in hosts]
     if not (foreign and all(foreign)):
-        return None
+        lacks_docker = hosts and not fit_hosts(job, {str(number): each for number, each in enumerate(hosts)})
+        return f"It needs Docker, which no host with its tags allows. {HOW_TO_ALLOW}" if lacks_docker else None
     return (
         f"Its tag {quoted(foreign[0][0])} names another system or processor. "
         "If a host can run it after all, add that tag to the host's sandbox_pipeline_tags."

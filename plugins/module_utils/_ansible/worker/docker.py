@@ -7,16 +7,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-from ..._base.errors import OutOfDisk, SandboxError
 from ..._base.files.options import FetchResult
 from ..._core.engine.engine import Engine
 from ..._core.ledger import Ledger
 from ..._core.report.outcome import Outcome
-from ..._core.resources.listing import noticing_removal, require_containers
+from ..._core.resources.listing import noticing_removal
 from ..._core.resources.objects import Resource
 from ..._core.resources.sandboxes import SandboxContainers
 from ..._job.job import Job
@@ -27,14 +25,18 @@ from ..._sandbox.images.pull import obtain_image
 from ..._sandbox.images.pushed import load_pushed_image
 from ..._sandbox.instance import Instance
 from ..._sandbox.sandbox_spec import SandboxSpec
+from .packing import new_archive
 from .registry_archives import RegistryArchives
 from .request import JobRequest
 
 
 class JobDocker:
+    _sidecar: Resource  # It is known once the registry has been filled, and so before any step.
+
     def __init__(self, request: JobRequest, store: str) -> None:
         self.pushed: dict[str, str] = {}  # The digest of each name that this job has pushed.
         self._docker = request.docker
+        self._own_services = request.own_services
         self._store = store
         self._output = os.path.join(store, request.images)
         self._local_names = {
@@ -52,7 +54,8 @@ class JobDocker:
         def renamed(entry: Mapping[str, Any]) -> dict[str, Any]:
             return {**entry, "image": self._local_names.get(entry.get("image", ""), entry.get("image"))}
 
-        return {**renamed(options), "services": list(map(renamed, options["services"]))}
+        own, operators = options["services"][: self._own_services], options["services"][self._own_services :]
+        return {**renamed(options), "services": [*map(renamed, own), *operators]}
 
     def completed(self, job: Job, most_bytes: int) -> Job:
         spec = job.sandbox
@@ -71,29 +74,17 @@ class JobDocker:
             load_pushed_image(engine, ledger, instance, helper, self._earlier, digest, given, self._local_names[given])
 
     def _fill_registry(self, engine: Engine, ledger: Ledger, sandbox: SandboxContainers) -> None:
-        (sidecar,) = sandbox.with_roles(ledger.keys, [DOCKER])
-        self._earlier.hand_to(engine, sidecar)
+        (self._sidecar,) = sandbox.with_roles(ledger.keys, [DOCKER])
+        self._earlier.hand_to(engine, self._sidecar)
 
     def _fetch(self, job: Job, most_bytes: int, route: Route, has_failed: bool) -> Outcome[FetchResult]:
         """As on GitLab, what a job has pushed stays pushed even if the job fails."""
-        outcome, keys = job.fetch(route, has_failed) if job.fetch else Outcome(FetchResult()), route.ledger.keys
+        outcome = job.fetch(route, has_failed) if job.fetch else Outcome(FetchResult())
         if not outcome.is_cut_short:
             with outcome.catching(), noticing_removal(route.engine, route.main):
-                for sidecar in require_containers(route.engine, keys, job.sandbox.name).with_roles(keys, [DOCKER]):
-                    self._pack(route.engine, sidecar, most_bytes)
-        return outcome
-
-    def _pack(self, engine: Engine, sidecar: Resource, most_bytes: int) -> None:
-        try:
-            with open(self._output, "xb") as file:
-                self.pushed = self._earlier.pack_new(engine, sidecar, file, most_bytes)
-        except OSError as error:
-            raise OutOfDisk(f"The pushed images cannot be kept in staging_dir: {error.strerror}.") from error
-        except SandboxError as error:
-            if type(error) is not SandboxError:
-                raise
-            raise SandboxError(f"The pushed images could not be kept. {error}") from error
-        finally:
-            if not self.pushed:
-                with suppress(FileNotFoundError):
+                with new_archive(self._output, "The pushed images", outcome.problems) as file:
+                    self.pushed = self._earlier.pack_new(route.engine, self._sidecar, file, most_bytes)
+                route.engine.inspect(self._sidecar)  # Files also look missing when the container is gone.
+                if not self.pushed:
                     os.unlink(self._output)
+        return outcome

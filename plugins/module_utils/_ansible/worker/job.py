@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..._base.errors import BadInput, OutOfDisk, SandboxError
+from ..._base.errors import BadInput
 from ..._base.files.options import FetchLimits, FetchResult, read_fetch_limits
 from ..._base.scalars import Params, mapping
 from ..._base.text.display import quoted
@@ -33,7 +33,7 @@ from ..link import Link
 from ..result import masked, masked_result
 from ..task import perform
 from .options import checked_options
-from .packing import Packer, names_in
+from .packing import Packer, names_in, new_archive
 from .request import JobRequest, Output
 from .tree import TreeSource
 
@@ -140,17 +140,10 @@ class PipelineJob:
             limits = FetchLimits(max(limits.size, _LARGEST_TREE), max(limits.files, _MOST_FILES))
         checkout = self._request.checkout
         tracked = names_in(self._path(checkout.name)) if output.untracked and checkout else set()
-        last = ""
-        try:
-            with open(self._path(output.name), "xb") as file:
-                last = Packer(route.engine, route.main, output, file, limits, tracked).pack()
-        except OSError as error:
-            raise OutOfDisk(f"The job's files cannot be kept in staging_dir: {error.strerror}.") from error
-        except SandboxError as error:
-            if type(error) is not SandboxError:
-                raise
-            what = "A cache" if output.is_cache else "The checkout" if output.is_checkout else "The artifacts"
-            (outcome.warnings if output.is_cache else outcome.problems).append(f"{what} could not be kept. {error}")
+        what = "A cache" if output.is_cache else "The checkout" if output.is_checkout else "The artifacts"
+        last, complaints = "", outcome.warnings if output.is_cache else outcome.problems
+        with new_archive(self._path(output.name), what, complaints) as file:
+            last = Packer(route.engine, route.main, output, file, limits, tracked).pack()
         if last:
             self._made[output.name] = last
         else:

@@ -8,11 +8,12 @@ import io
 import posixpath
 import shutil
 import tarfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
-from ..._base.errors import PreconditionFailed, SandboxError
+from ..._base.errors import OutOfDisk, PreconditionFailed, SandboxError
 from ..._base.files.archive import Archive
 from ..._base.files.options import FetchLimits
 from ..._base.files.patterns import Parts, Patterns, alternatives, fixed_start, outermost
@@ -40,6 +41,20 @@ def _below_top(name: str) -> Parts:
 def names_in(path: str) -> set[Parts]:
     with open(path, "rb") as file:
         return {_below_top(entry.name) for entry in Archive(file)}
+
+
+@contextmanager
+def new_archive(path: str, what: str, complaints: list[Any]) -> Iterator[IO[bytes]]:
+    """Yield a new file. If `what` is over a limit or malformed, that ends the block and is added to `complaints`."""
+    try:
+        with open(path, "xb") as file:
+            yield file
+    except OSError as error:
+        raise OutOfDisk(f"The job's files cannot be kept in staging_dir: {error.strerror}.") from error
+    except SandboxError as error:
+        if type(error) is not SandboxError:
+            raise
+        complaints.append(f"{what} could not be kept. {error}")
 
 
 class Packer:

@@ -32,7 +32,7 @@ MOST_LINKS = 10_000
 _TOP = f"{posixpath.basename(PUSHED)}/docker/registry/v2"
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _LINK = re.compile(
-    rf"{_TOP}/repositories/(?P<repository>[a-z0-9][a-z0-9._-]{{0,254}}(/[a-z0-9][a-z0-9._-]{{0,254}}){{0,9}})/"
+    rf"{_TOP}/repositories/(?=.{{,400}}$)(?P<repository>[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*){{0,9}})/"
     r"(_manifests/tags/(?P<tag>\w[\w.-]{0,127})/current|(_layers|_manifests/(?P<is_manifest>revisions))/sha256/"
     r"(?P<hex>[0-9a-f]{64}))/link",
     re.ASCII,
@@ -130,10 +130,6 @@ class _Writer:
         archive, self._hash = Archive(stream), hashlib.sha256()
         entry = next(iter(archive), None)
         if entry and entry.isreg():
-            if self._file.tell() + entry.size > self._most_bytes:
-                raise SandboxError(f"There is more than {format_size(self._most_bytes)} (max_size).")
-            if entry.size > shutil.disk_usage(self._file.name).free - LEAST_FREE:
-                raise SandboxError("The host has no room for them in staging_dir.")
             self._begin(_blob_name(digest), tarfile.REGTYPE, entry.size)
             archive.copy_content(entry, self)  # type: ignore[arg-type]
             self._file.write(padding(entry.size))
@@ -148,6 +144,10 @@ class _Writer:
         if (parent := posixpath.dirname(name)) not in self._directories:  # The engine would make it for root.
             self._directories.add(parent)
             self._begin(parent, tarfile.DIRTYPE)
+        if self._file.tell() + size > self._most_bytes:
+            raise SandboxError(f"There is more than {format_size(self._most_bytes)} (max_size).")
+        if size > shutil.disk_usage(self._file.name).free - LEAST_FREE:
+            raise SandboxError("The host has no room for them in staging_dir.")
         entry = tarfile.TarInfo(name)
         entry.type, entry.size, entry.mode, entry.uid, entry.gid = kind, size, 0o755, FRONT_UID, FRONT_UID
         self._file.write(entry.tobuf(tarfile.GNU_FORMAT))

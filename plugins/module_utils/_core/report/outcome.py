@@ -49,7 +49,7 @@ class Outcome(Generic[T]):
     @property
     def verified(self) -> bool:
         """Whether a closing check was made and all succeeded. A failed precondition counts as such a check."""
-        return all(self._checks) and bool(self._checks or self.has_met(PreconditionFailed))
+        return all(self._checks) and bool(self._checks or self.has_error(PreconditionFailed))
 
     @property
     def has_errors(self) -> bool:
@@ -62,14 +62,14 @@ class Outcome(Generic[T]):
 
     @property
     def cancelled(self) -> bool:
-        return self.has_met(Cancelled)
+        return self.has_error(Cancelled)
 
     @property
     def is_cut_short(self) -> bool:
         """Whether the work cannot go on, so that only the clean-up is left."""
-        return self.has_met(Cancelled, SandboxRemoved, WatchdogFired)
+        return self.has_error(Cancelled, SandboxRemoved, WatchdogFired)
 
-    def has_met(self, *kinds: type[SandboxError]) -> bool:
+    def has_error(self, *kinds: type[SandboxError]) -> bool:
         return any(isinstance(error, kinds) for error in self._errors)
 
     def record(self, error: SandboxError) -> None:
@@ -81,7 +81,7 @@ class Outcome(Generic[T]):
         self._errors.append(error)
 
     def report(self, error: SandboxError) -> None:
-        """Add an error to `problems` unless it is there. By itself, this does not make `has_met` true."""
+        """Add an error to `problems` unless it is there. By itself, this does not make `has_error` true."""
         if not any((each.args, each.quote) == (error.args, error.quote) for each in self._reported):
             self._reported.append(error)
             self.problems += [str(error), *filter(None, [error.quote])]

@@ -38,7 +38,7 @@ def copy(engine: Engine, ledger: Ledger, name: str, src: Source, dest: str, chec
         main = listing.require_containers(engine, keys, name).main
         outcome = copy_into(TemporaryRoute(engine, ledger, main), src, info, with_home(engine, keys, main, dest))
         outcome.warnings += info.warnings
-        if outcome.changed and outcome.failed and not outcome.value.files and not outcome.has_met(SandboxRemoved):
+        if outcome.changed and outcome.failed and not outcome.value.files and not outcome.has_error(SandboxRemoved):
             outcome.problems.append("The copy did not finish, but a part of it may have arrived.")
     return outcome
 

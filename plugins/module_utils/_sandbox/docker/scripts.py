@@ -12,6 +12,7 @@ inner container -> dockerd's bridge -> veth pair -> the sandbox's loopback (serv
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -19,11 +20,13 @@ from ..container.config import DEFAULT_PATH
 from ..container.kernel_report import DOCKER_INTERFACE
 from ..network.basics import PROXY_PORT
 from ..network.haproxy import LISTENING, SOCAT
+from ..network.relay import RESOLVER
 from . import registry
 from .settings import ADDRESS, PORT, DockerSpec
 
 DATA = "/var/lib/docker"
 AUTHORITIES = f"{DATA}/authorities.pem"  # Those of proxy_ca_path, for a registry that one of them has signed.
+PROFILE = f"{DATA}/seccomp.json"  # Podman has read it when it made the container.
 FRONT_UID = 65530
 _GATEWAY = "198.18.0.1"  # The sandbox's end of the pair. Inside, it stands for the sandbox's 127.0.0.1.
 _REGISTRY_ADDRESS = "198.18.1.1"
@@ -48,23 +51,23 @@ PATH=${{PATH#*:}} exec runc "$@"
 
 # A nested root can mount the sidecar's own cgroup. Writing a limit's present value shows whether it could raise it.
 _REQUIRE_FIRM_LIMITS = """
-mkdir /run/cgroup
-if [ -e /sys/fs/cgroup/cgroup.controllers ]; then type=cgroup2; else type='cgroup -o pids'; fi
-if unshare --cgroup mount -t $type none /run/cgroup 2>/dev/null; then
-  read -r most </run/cgroup/pids.max
-  if (echo "$most" >/run/cgroup/pids.max) 2>/dev/null; then
-    echo "A container inside could raise its own limits. Mount the host's cgroup2 with the option nsdelegate."; exit 1
-  fi
-  umount /run/cgroup
+mkdir /run/cgroup; type=cgroup2
+while IFS=: read -r x controllers x; do case ,$controllers, in *,pids,*) type="cgroup -o $controllers";; esac
+done </proc/self/cgroup
+unshare --cgroup mount -t $type none /run/cgroup && read -r most </run/cgroup/pids.max ||
+  { echo "It cannot be shown that a container inside could not raise its limits."; exit 1; }
+if (echo "$most" >/run/cgroup/pids.max) 2>/dev/null; then
+  echo "A container inside could raise its own limits. Mount the host's cgroup2 with the option nsdelegate."; exit 1
 fi
+umount /run/cgroup
 """
 
 
 def start_command(spec: DockerSpec, services: Sequence[str], *, has_proxy: bool) -> tuple[str, ...]:
-    return "/bin/sh", "-c", _set_up(), "sh", _nested(spec, has_proxy), _front(spec, services)
+    return "/bin/sh", "-c", _set_up(spec), "sh", _nested(spec, has_proxy), _front(spec, services, has_proxy)
 
 
-def _set_up() -> str:
+def _set_up(spec: DockerSpec) -> str:
     """The nested script says when its namespaces exist, and then waits until they have their ids and their network."""
     return f"""set -e; export PATH={DEFAULT_PATH}
 for program in {_PROGRAMS}; do
@@ -73,6 +76,7 @@ done
 read -r inside outside count </proc/self/uid_map
 [ "$outside" != 0 ] || {{ echo "The engine has given it no user namespace."; exit 1; }}
 [ ! -w {registry.STORE} ] || chmod 1777 {registry.STORE}
+rm -f {PROFILE}
 mkdir /tmp/certs; export SSL_CERT_DIR=/etc/ssl/certs:/tmp/certs; [ ! -e {AUTHORITIES} ] || cp {AUTHORITIES} /tmp/certs
 mkfifo /tmp/to-nested /tmp/from-nested
 unshare --user --net --keep-caps sh -ec 'echo >&4; read -r x <&3
@@ -92,22 +96,25 @@ link set {DOCKER_INTERFACE} up
 END
 echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv4/conf/{DOCKER_INTERFACE}/route_localnet
 iptables-restore --noflush <<END
-{_rules()}
+{_rules(spec)}
 END
 echo >&3
 exec setpriv --reuid={FRONT_UID} --regid={FRONT_UID} --clear-groups --inh-caps=-all sh -c "$2" 3>&-
 """
 
 
-def _rules() -> str:
+def _rules(spec: DockerSpec) -> str:
     """Return the sandbox's firewall. Nothing is forwarded to the nested network that it has not asked for."""
     from_inside = f"-A PREROUTING -i {DOCKER_INTERFACE}"
+    to_registry = "".join(
+        f"{from_inside} -d {_registry_address(spec)} -p tcp --dport {port} -j DNAT --to 127.0.0.1:{registry.PORT}\n"
+        for port in spec.registry_ports
+    )
     return f"""*nat
 {from_inside} -d {_GATEWAY} -p udp --dport 53 -j DNAT --to-destination 127.0.0.1:{_DNS_PORT}
 {from_inside} -d {_GATEWAY} -p tcp --dport 53 -j DNAT --to-destination 127.0.0.1:{_DNS_PORT}
 {from_inside} -d {_GATEWAY} -j DNAT --to-destination 127.0.0.1
-{from_inside} -d {_REGISTRY_ADDRESS} -p tcp -j DNAT --to-destination 127.0.0.1:{registry.PORT}
-{from_inside} -d {_RELAY_RANGE_INSIDE}/16 -j NETMAP --to {_RELAY_RANGE}/16
+{to_registry}{from_inside} -d {_RELAY_RANGE_INSIDE}/16 -j NETMAP --to {_RELAY_RANGE}/16
 -A POSTROUTING -s {ADDRESS} ! -o {DOCKER_INTERFACE} -j MASQUERADE
 COMMIT
 *filter
@@ -115,13 +122,17 @@ COMMIT
 COMMIT"""
 
 
+def _registry_address(spec: DockerSpec) -> str:
+    return spec.registry_host if re.fullmatch(r"[0-9.]+", spec.registry_host) else _REGISTRY_ADDRESS
+
+
 def _nested(spec: DockerSpec, has_proxy: bool) -> str:
     hosts = ["127.0.0.1 localhost", f"{ADDRESS} {' '.join(spec.names)}"]
     flags, direct = [f"--host=unix://{_SOCKET}", "--group=0"], ["localhost", "127.0.0.0/8", *spec.names]
     if spec.registry:
-        hosts.append(f"{_REGISTRY_ADDRESS} {spec.registry_host}")
+        hosts.append(f"{_registry_address(spec)} {spec.registry_host}")
         flags.append(f"--insecure-registry=http://{spec.registry}")
-        direct.append(spec.registry_host)
+        direct.append(spec.registry)
     # With these, dockerd also reaches a registry that is listed by its address or by a wildcard with a port.
     url = f"http://{_GATEWAY}:{PROXY_PORT}"
     proxy = f"export HTTP_PROXY={url} HTTPS_PROXY={url} NO_PROXY={','.join(direct)}" if has_proxy else ""
@@ -150,13 +161,14 @@ exec tini -- dockerd --log-level=warn {" ".join(flags)}
 """
 
 
-def _front(spec: DockerSpec, services: Sequence[str]) -> str:
+def _front(spec: DockerSpec, services: Sequence[str], has_proxy: bool) -> str:
     """Its port tells that the engine is ready. dockerd's own would cost a second, for a warning about TLS."""
     names = {**dict.fromkeys(services, _GATEWAY), **dict.fromkeys(spec.names, ADDRESS)}
     records = " ".join(f"--host-record={name},{address}" for name, address in names.items())
+    servers = f"--no-resolv --server={RESOLVER}" if has_proxy else ""
     return f"""
 dnsmasq --conf-file=/dev/null --no-hosts --pid-file= --log-facility=/dev/null --user= --group= --bind-interfaces \\
-  --listen-address=127.0.0.1 --port={_DNS_PORT} --cache-size=0 {records} \\
+  --listen-address=127.0.0.1 --port={_DNS_PORT} --cache-size=0 {records} {servers} \\
   --alias={_RELAY_RANGE},{_RELAY_RANGE_INSIDE},255.255.0.0 4<&- || exit
 {registry.start_script(spec.registry) if spec.registry else ""}
 read -r x <&4 && {{ {_relay_to(f"TCP:{ADDRESS}:{PORT},retry=100,interval=0.01", "127.0.0.1")} & read -r x <&4; }}

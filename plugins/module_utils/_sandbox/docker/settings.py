@@ -9,6 +9,7 @@ from typing import NamedTuple
 HOST_NAME = "docker"
 ADDRESS = "198.18.0.2"  # This range is set aside for benchmarks, so no network that a build needs is in it.
 PORT = 2375
+VARIABLES = {"DOCKER_HOST": f"tcp://{HOST_NAME}:{PORT}"}
 
 
 class DockerSpec(NamedTuple):
@@ -22,8 +23,12 @@ class DockerSpec(NamedTuple):
 
     @property
     def variables(self) -> dict[str, str]:
-        return {"DOCKER_HOST": f"tcp://{HOST_NAME}:{PORT}"}
+        return VARIABLES
 
     @property
     def registry_host(self) -> str:
         return (self.registry or "").partition(":")[0]
+
+    @property
+    def registry_ports(self) -> list[str]:
+        return (self.registry.split(":")[1:] or ["80", "443"]) if self.registry else []

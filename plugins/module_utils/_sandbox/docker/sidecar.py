@@ -23,14 +23,13 @@ from ..container.kernel_report import REPORT_SCRIPT, KernelReport
 from ..container.temporary import TemporaryContainer
 from ..network.proxy_spec import ProxySpec
 from . import registry
-from .scripts import AUTHORITIES, DATA, start_command
+from .scripts import AUTHORITIES, DATA, PROFILE, start_command
 from .seccomp import seccomp_profile
 from .settings import PORT, DockerSpec
 
 # The set-up writes the nested namespace's ids with three of them, and makes the veth pair with NET_ADMIN.
 CAPABILITIES = {"SETGID": 6, "SETUID": 7, "NET_ADMIN": 12, "SETFCAP": 31}
 _TIME_TO_START = 300
-_PROFILE = "seccomp.json"
 _NEEDS_USER_NAMESPACE = (
     "docker needs an engine with a user namespace, as its sidecar's root would otherwise be the host's. Use Docker "
     "with userns-remap, or a rootless engine. The role sandbox_host sets up either."
@@ -99,10 +98,10 @@ def _as_file(profile: str, config: Config, engine: Engine, ledger: Ledger) -> st
     mount = next(each for each in config["HostConfig"]["Mounts"] if each["Target"] == DATA)
     with TemporaryContainer(engine, ledger, config["Labels"], "seccomp") as temporary:
         container = temporary.create_for_files(config["Image"], Mounts=[mount])
-        entry = Entry(f"{DATA}/{_PROFILE}", 0o644, 0, 0, profile.encode())
+        entry = Entry(PROFILE, 0o644, 0, 0, profile.encode())
         engine.put_archive(container, DATA, [archive_below(DATA, [entry])])
     volume = engine.inspect_volume(Resource(VOLUME, mount["Source"], mount["Source"], {}), "inspect-volume")
-    return f"{volume.directory}/{_PROFILE}"
+    return volume.directory + PROFILE.removeprefix(DATA)
 
 
 def verify_sidecar(engine: Engine, sidecar: Container, main: Container) -> None:

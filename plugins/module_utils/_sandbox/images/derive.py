@@ -4,7 +4,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
+import json
 import posixpath
 import re
 
@@ -27,6 +29,13 @@ from . import derived_images
 
 _SERVICE_USER = "65532:65532"  # A service gets this user if its image suggests none. The build cannot signal it.
 _NAME = "sandbox"
+_RECIPE = 1  # Increase this whenever the same spec must give a different image.
+
+
+def derived_name(spec: ContainerSpec) -> str:
+    """Return the tag. It uses the base's name, not its id, so an update leaves the old image dangling for a prune."""
+    recipe = json.dumps([_RECIPE, spec.image, spec.user, spec.writable, spec.home if spec.role is None else "service"])
+    return f"{derived_images.REPOSITORY}:{hashlib.sha256(recipe.encode()).hexdigest()[:24]}"
 
 
 class ImageDeriver:
@@ -48,7 +57,7 @@ class ImageDeriver:
         self._labels = labels
         self._spec = spec
         self._base = base
-        self._name = derived_images.derived_name(spec)
+        self._name = derived_name(spec)
 
     def run(self) -> Outcome[objects.Image]:
         """Return the derived image. A failure is raised, so the outcome has at most a warning."""

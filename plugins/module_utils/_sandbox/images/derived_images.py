@@ -8,7 +8,6 @@ A derived image adds a named user and the right owners on directories. A prepare
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -17,13 +16,11 @@ from ..._core.engine.engine import Engine
 from ..._core.resources import listing
 from ..._core.resources.labels import BASE_IMAGE_LABEL, LabelKeys
 from ..._core.resources.objects import CONTAINER, IMAGE, Image, Resource
-from ..container.container_spec import ContainerSpec
 from .names import PUSHED
 
-_REPOSITORY = "localhost/buildhost-sandbox-derived"
+REPOSITORY = "localhost/buildhost-sandbox-derived"
 _PREPARED_REPOSITORY = "localhost/buildhost-sandbox-prepared"
 _COMMIT_TRIES = 3
-_RECIPE = 1  # Increase this whenever the same spec must give a different image.
 
 
 @dataclass
@@ -35,12 +32,6 @@ class Prepared:
     duration: float = 0.0
     found: Image | None = field(default=None, repr=False)
     rc: int | None = field(default=None, repr=False)  # The exit code of a script that has failed.
-
-
-def derived_name(spec: ContainerSpec) -> str:
-    """Return the tag. It uses the base's name, not its id, so an update leaves the old image dangling for a prune."""
-    recipe = json.dumps([_RECIPE, spec.image, spec.user, spec.writable, spec.home if spec.role is None else "service"])
-    return f"{_REPOSITORY}:{hashlib.sha256(recipe.encode()).hexdigest()[:24]}"
 
 
 def prepared_name(image: str, script_digest: str) -> str:
@@ -90,7 +81,7 @@ def is_derived(keys: LabelKeys, image: Resource) -> bool:
     if image.labels.get(keys.id):  # Someone has committed a sandbox's container.
         return False
     if tags := image.name.split():
-        return all(tag.rpartition(":")[0] in (_REPOSITORY, _PREPARED_REPOSITORY, PUSHED) for tag in tags)
+        return all(tag.rpartition(":")[0] in (REPOSITORY, _PREPARED_REPOSITORY, PUSHED) for tag in tags)
     return image.image == image.labels.get(BASE_IMAGE_LABEL, "").removeprefix("sha256:") != ""
 
 

@@ -45,10 +45,17 @@ class StoredImage(NamedTuple):
         An engine that has a layer already takes that on the config's word, even if it is a private image's.
         """
         size = files = 0
+
+        def checked(chunks: Iterator[bytes]) -> Iterator[bytes]:
+            for chunk in chunks:
+                check(Amount(size, files))
+                yield chunk
+
         for digest, promised in zip(self.layers, self.config["rootfs"]["diff_ids"]):
+            size += self.blobs.size_of(digest) or 0  # The engine first makes a copy.
             try:
-                layer = _Unpacked(self.blobs.chunks(digest))
-                for entry in layer.entries(lambda: check(Amount(size, files))):  # noqa: B023
+                layer = _Unpacked(checked(self.blobs.chunks(digest)))
+                for entry in layer.entries():
                     size, files = size + max(entry.size, LEAST_PER_FILE), files + 1
                     check(Amount(size, files))
             except (OSError, EOFError, zlib.error, BrokenArchive) as error:
@@ -125,22 +132,18 @@ class _Unpacked:
         raw = io.BufferedReader(_Chunks(chunks), MIB)
         self._stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
         self._hash = hashlib.sha256()
-        self._check: Callable[[], None] = lambda: None
 
     @property
     def digest(self) -> str:
         return f"sha256:{self._hash.hexdigest()}"
 
-    def entries(self, check: Callable[[], None]) -> Iterator[tarfile.TarInfo]:
-        """Read it to its end, and call `check` meanwhile."""
-        self._check = check
+    def entries(self) -> Iterator[tarfile.TarInfo]:
         if any(self._stream.peek(1)[:1]):  # A layer that changes nothing has only the end of a tar.
             yield from Archive(self)  # type: ignore[arg-type]
         if any(self.read(MIB)) or self.read(1):
             raise BrokenArchive("it goes on after its end")
 
     def read(self, size: int) -> bytes:
-        self._check()
         data = self._stream.read(size)
         self._hash.update(data)
         return data

@@ -30,6 +30,7 @@ class LoadedImage(LedgerEntry):
         self.keys = keys
         self.sandbox = sandbox
         self.name = name
+        self.is_loading = True
 
     def undo(self, engine: Engine, seconds: float) -> Outcome[None]:
         outcome, is_on_its_way = Outcome(None), bool(engine.settle("load-image"))
@@ -46,11 +47,14 @@ class LoadedImage(LedgerEntry):
         return outcome
 
     def rescue(self, engine: Engine) -> None:
-        """The watchdog removes the sandbox at the same time."""
+        """The watchdog removes the sandbox at the same time. It cannot get a load's reply, so it looks for that."""
         patience = Deadline(2 * engine.api_timeout)
-        while not patience.passed() and self._is_held(engine.cleanup_phase()):
+        while not (patience.passed() or self._can_go(engine.cleanup_phase())):
             time.sleep(0.5)
         super().rescue(engine)
+
+    def _can_go(self, engine: Engine) -> bool:
+        return bool(not self.is_loading or engine.image(self.name)) and not self._is_held(engine)
 
     def _is_held(self, engine: Engine) -> bool:
         return bool(list_labelled(engine, CONTAINER, self.keys.identity_labels(self.sandbox)))
@@ -79,9 +83,12 @@ def load_pushed_image(
             image.verify_layers(check)
         except errors.PreconditionFailed as error:
             raise errors.PreconditionFailed(f"The pushed image {quoted(given)} cannot be run: {error}.") from error
-        ledger.add(LoadedImage(ledger.keys, instance.sandbox_name, name))
+        ledger.add(entry := LoadedImage(ledger.keys, instance.sandbox_name, name))
         # The second label gives the image an id that no other job's has.
-        engine.load(name, image.archive(name, {ledger.keys.derived: "1", ledger.keys.instance: name}))
+        labels = {ledger.keys.derived: "1", ledger.keys.instance: name}
+        engine.guarded_by(watch.check).load(name, image.archive(name, labels))
+        entry.is_loading = False
+        ledger.add(entry)
         if not engine.image(name):
             raise errors.VerificationFailed(
                 "load-image", given, 200, "the engine said that it was loaded, but lacks it"

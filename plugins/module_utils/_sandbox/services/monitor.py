@@ -20,6 +20,7 @@ from ..container.meter import counters_from_host, read_counters
 
 _TIME_TO_LIST = 5.0
 _LINES_KEPT = 40
+_INNER_KILL = "ran out of memory during the job, so a process of it or of a container was killed. Raise memory"
 
 
 class DeadSidecar(NamedTuple):
@@ -37,16 +38,14 @@ def dead_sidecars(
     for sidecar in in_parallel(engine.inspect, sidecars):
         role, kills = sidecar.labels[keys.role], _memory_kills(engine, keys, sidecar)
         if is_out_of_memory := bool(kills):
-            what = "ran out of memory during the job"
+            what = _INNER_KILL if role == DOCKER else "ran out of memory during the job"
         elif kills is None:
             what = "could not be asked whether it has run out of memory, perhaps for lack of pids"
         elif sidecar.alive or (sidecar.id in stopped_by_us and sidecar.exit_code == KILLED):
             continue
         else:
             what = "died during the job"
-        what += "" if sidecar.alive else f", with code {sidecar.exit_code}"
-        if is_out_of_memory and role == DOCKER:
-            what += ". A process of it or of one of its containers was killed. Raise memory"
+        what += "" if sidecar.alive or what == _INNER_KILL else f", with code {sidecar.exit_code}"
         from .readiness import sidecar_report
 
         report = sidecar_report(engine, keys, sidecar, what, hidden)
@@ -89,6 +88,11 @@ class SidecarMonitor:
 
         The listing delays the stop, so it gets little time, and is made only if the job needs a service.
         """
+        for sidecar in sandbox.with_roles(self._keys, [DOCKER]):  # The stop takes its counters away.
+            if counters_from_host(sidecar).oom_kills:
+                self.dead[DOCKER] = DeadSidecar(
+                    True, True, f"The inner engine {_INNER_KILL}.", errors.Quote(DOCKER, [])
+                )
         if self._needed:
             labels = self._keys.identity_labels(sandbox.main.labels[self._keys.id])
             listed = list_labelled(engine.next_phase(_TIME_TO_LIST), CONTAINER, labels)

@@ -81,7 +81,7 @@ class _CommandRun:
         self.output.begin()
         if ending := run_or_stop(self.engine, created, self.site.sandbox, self, self.outcome):
             self._note_ending(ending)
-        elif not self.outcome.has_met(errors.SandboxRemoved):
+        elif not self.outcome.has_error(errors.SandboxRemoved):
             self._note_stop()
         self.output.finish(self.outcome)
         return self.outcome
@@ -188,7 +188,7 @@ class _CommandRun:
         with self.outcome.catching():
             usage.disk = max(usage.disk or 0, self.site.disk.end_command(self.engine) or 0) or None
             self.site.disk.check()
-        if self.outcome.has_met(errors.OutOfDisk):
+        if self.outcome.has_error(errors.OutOfDisk):
             self._stop()
 
     def _stop_if_container_ended(self) -> None:
