@@ -13,14 +13,15 @@ integration = $(patsubst %,tests/integration/test_%.py,$(1))
 IN_PROCESS = $(call integration,helpers exec transfer job)
 ROOT_TESTS = $(call integration,writable_system hostile_root setup step_image untrusted_image)
 PROXY_TESTS = $(patsubst %,tests/workloads/test_%.py,allow credentials git)
+PIPELINE_TESTS = $(call integration,pipeline pipeline_event pipeline_faults pipeline_includes pipeline_jobs pipeline_runner)
 ENGINE_TESTS = $(PROXY_TESTS) $(patsubst %,tests/workloads/test_%.py,packages services) $(IN_PROCESS) tests/conformance \
 	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside ordinary_jobs artifacts caches reading_failures disk host_leaks) \
 	$(ROOT_TESTS)
 
 # These wait for ssh, an install, a filling disk or many containers, so `make test` leaves them to `make test-slow`.
-SLOW_TESTS = $(call integration,awx disk_watch fleet install manual pipeline pipeline_event pipeline_faults pipeline_includes pipeline_jobs pipeline_runner released what_a_person_sees) $(ROOT_TESTS)
+SLOW_TESTS = $(call integration,awx disk_watch fleet install manual released what_a_person_sees) $(PIPELINE_TESTS) $(ROOT_TESTS)
 
-.PHONY: demo test lint test-slow test-roles test-workloads test-docker test-matrix test-podman test-docker26 test-podman5 test-tls test-gvisor test-containerfile test-oldest test-newest test-campaign test-hosts bench bench-quick tools
+.PHONY: demo test lint test-slow test-roles test-workloads test-docker test-matrix test-podman test-docker28 test-docker28-containerd test-docker28-userns test-podman5 test-tls test-gvisor test-containerfile test-oldest test-newest test-campaign test-hosts bench bench-quick tools
 
 demo:
 	@dev/venv .cache/venv-demo dev/requirements/base.txt
@@ -55,16 +56,21 @@ lint: tools
 	.venv/bin/ansible-lint --offline </dev/null 2>&1
 	dev/sanity </dev/null 2>&1
 
-test-matrix: test-podman test-docker26 test-podman5 test-tls test-gvisor test-containerfile test-oldest test-newest
+test-matrix: test-podman test-docker28 test-docker28-containerd test-docker28-userns test-podman5 test-tls test-gvisor test-containerfile test-oldest test-newest
 
 test-podman: tools
 	$(READY) engine test workloads mirror matrix
 	.venv/bin/python $(PYTEST) --engine=podman --share $(SHARE) $(ENGINE_TESTS)
 
-test-docker26 test-podman5: test-%: tools
+test-docker28 test-docker28-containerd test-podman5: test-%: tools
 	$(READY) engine test workloads mirror
-	@.venv/bin/python -m tests.support.current_engines $*
+	@.venv/bin/python -m tests.support.current_engines $(*:-containerd=)
 	.venv/bin/python $(PYTEST) --engine=$* --share $(SHARE) $(ENGINE_TESTS)
+
+test-docker28-userns: tools
+	$(READY) engine test workloads mirror docker
+	.venv/bin/python $(PYTEST) --engine=docker28-userns --inner=sid --share $(SHARE) $(PIPELINE_TESTS) tests/docker \
+		--ignore=tests/docker/test_campaign.py
 
 test-tls: tools
 	$(READY) engine test

@@ -25,8 +25,8 @@ class Kind(NamedTuple):
 
     @property
     def quotas(self):
-        """Debian's SELinux policy does not let mount write to the role's image file."""
-        return not (self.user or self.selinux)
+        """The role refuses the containerd store, and Debian's SELinux policy does not let mount write to its file."""
+        return not (self.user or self.selinux or "features" in dict(self.daemon))
 
     @property
     def variables(self):

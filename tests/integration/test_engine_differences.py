@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._core.engine.end
 from ansible_collections.buildhost.sandbox.plugins.module_utils._core.engine.engine import Engine
 from ansible_collections.buildhost.sandbox.plugins.module_utils._core.engine.podman import DOCKER, PODMAN
 from tests.support import proxy as faults
-from tests.support.machine import wait_for
+from tests.support.machine import ROOT, wait_for
 from tests.support.trees import contents, plant
 
 INTERFACES = "ls /sys/class/net | xargs"
@@ -184,3 +186,12 @@ def test_a_create_that_loses_the_race_for_its_workspace_asks_again(lab, proxy):
     rule = proxy.on("POST /volumes/create", lost, times=1)
     lab.create()
     assert (rule.hits, lab.sh("echo works")) == (1, "works")
+
+
+@pytest.mark.root
+@pytest.mark.docker_only("The role asks only Docker")
+def test_the_role_refuses_a_data_size_exactly_where_the_images_would_be_outside_it(lab):
+    program = ROOT / "roles/sandbox_host/files/image_store.py"
+    ran = subprocess.run([sys.executable, program, lab.engine.url], capture_output=True, text=True, check=False)
+    has_own_store = any((lab.engine.directory / "data").glob("**/image/overlay2/repositories.json"))
+    assert (ran.returncode, "containerd image store" in ran.stderr) == ((0, False) if has_own_store else (1, True))

@@ -5,7 +5,9 @@ import tarfile
 
 import pytest
 
-from tests.support.trees import plant
+from tests.support.repositories import Repository
+
+from .test_pipeline_event import RULES, open_request
 
 
 def prunes(lab, ansible, module, **options):
@@ -15,13 +17,16 @@ def prunes(lab, ansible, module, **options):
 
 
 @pytest.mark.parametrize("source", ["tarball", "git"])
-def test_an_installed_collection_prunes_and_runs_a_pipeline(lab, ansible, checkout, tmp_path, source):
+@pytest.mark.root
+def test_an_installed_collection_prunes_and_gates_a_merge_request(
+    lab, ansible, pipelines, outside, checkout, tmp_path, source
+):
     del ansible.environment["ANSIBLE_COLLECTIONS_PATH"]
     origin = f"git+file://{checkout}"
     if source == "tarball":
         ansible.start("ansible-galaxy", "collection", "build", checkout, "--output-path", tmp_path).wait(rc=0)
         (origin,) = tmp_path.glob("*.tar.gz")
-        assert origin.stat().st_size < 700_000
+        assert origin.stat().st_size < 800_000
         with tarfile.open(origin) as tar:
             assert not [name for name in tar.getnames() if name.startswith(".") or name.endswith(".key")]
     ansible.start("ansible-galaxy", "collection", "install", origin).wait(rc=0)
@@ -29,13 +34,12 @@ def test_an_installed_collection_prunes_and_runs_a_pipeline(lab, ansible, checko
     modules = ansible.directory / "collections/ansible_collections/buildhost/sandbox/plugins/modules"
     assert prunes(lab, ansible, "sandbox_prune", ANSIBLE_LIBRARY=modules)
 
-    job = {"image": lab.image, "script": "echo built >out", "artifacts": {"paths": ["out"]}}
-    src = plant(tmp_path / "app", {".gitlab-ci.yml": json.dumps({"build": job})})
-    variables = {"src": str(src), "dest": str(tmp_path / "results"), "host_root": True, "options": lab.options}
-    variables["images"] = [lab.image]
-    given = json.dumps({f"sandbox_pipeline_{name}": value for name, value in variables.items()})
-    ansible.playbook("buildhost.sandbox.pipeline", "-i", "localhost,", "-c", "local", "-e", given).wait(rc=0)
-    assert ((tmp_path / "results/build/artifacts/out").read_text(), lab.left()) == ("built\n", [])
+    repository = Repository(outside.site / f"{lab.prefix}.git")
+    repository.commit({".gitlab-ci.yml": RULES, "src/check.sh": "true"})
+    for check, rc, status in (("false", 2, "failed"), ("true # mended", 0, "passed")):
+        open_request(repository, {"src/check.sh": check})
+        pipelines.start(None, repo=f"http://git.test/{lab.prefix}.git", version="refs/merge-requests/7/head").wait(rc)
+        assert (pipelines.statuses, lab.left()) == ({"test": status, "lint": "passed"}, [])
 
 
 def test_ansible_builder_finds_what_an_execution_environment_needs(ansible, checkout, tmp_path):

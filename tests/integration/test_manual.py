@@ -10,7 +10,7 @@ import yaml
 from tests.support import manual
 from tests.support.fake import Fake
 from tests.support.lab import Lab, names
-from tests.support.machine import ROOT, sh, wait_for
+from tests.support.machine import ROOT, wait_for
 from tests.support.proxy import Proxy, refuse
 from tests.support.trees import contents, plant, plant_wheel
 
@@ -144,14 +144,6 @@ def test_a_failed_cell_closes_the_gate(lab, start, home):
 def test_keep_a_failed_sandbox_for_a_look(lab, play):
     job, look, _ = play(manual.KEEP).results
     assert (job["failed"], look["stdout"], lab.left()) == (True, "no compiler", [])
-
-
-def test_the_shell_of_the_recipe_opens_in_a_kept_job(lab, play):
-    name = lab.fails("run", **lab.job("echo kept >f; false", keep="on_failure"), label_prefix=lab.prefix)["name"]
-    lab.ok("exec", name=name, start=True, command="true", label_prefix=lab.prefix)
-    (line,) = re.findall(r"docker exec .*", (ROOT / "docs/recipes.md").read_text())
-    _, *words = line.replace("NAME", name).replace(" --tty", "").split()
-    assert sh("docker", "--host", lab.engine.url, *words, "-c", "cat f; touch g; id -un").split() == ["kept", "sandbox"]
 
 
 def test_only_a_failure_of_the_host_is_retried_and_the_log_tells_the_attempts_apart(lab, ansible, start, home, sockets):

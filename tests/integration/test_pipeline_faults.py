@@ -21,9 +21,10 @@ HOSTS = ("one", "two")
 
 
 @pytest.fixture(scope="module")
-def host_engines():
+def host_engines(request):
+    kind = request.config.getoption("--engine")
     with ExitStack() as stack:
-        started = {host: stack.enter_context(engines.Docker()) for host in HOSTS}
+        started = {host: stack.enter_context(engines.real_engine(kind)) for host in HOSTS}
         yield {host: (engine, images.import_busybox(engine.client(), "fleet")) for host, engine in started.items()}
 
 

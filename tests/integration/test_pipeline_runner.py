@@ -8,6 +8,7 @@ import tarfile
 import pytest
 
 from tests.support import images
+from tests.support.machine import sh
 from tests.support.repositories import Repository
 from tests.support.trees import plant
 
@@ -158,3 +159,24 @@ def test_a_job_does_not_pass_on_the_pointers_of_git_lfs_unless_it_asks_for_them(
     pipelines.start(text).wait(rc=2)
     assert pipelines.statuses == {"wants": "unsupported", "skips": "passed"}
     assert "'data.bin'" in pipelines.jobs["wants"]["msg"]
+
+
+def run_the_shell_command(message, script):
+    """Runs the command as it is printed, on a terminal, and types the script."""
+    (command,) = re.findall(r"run this on its host: (.*)", message)
+    typed = f"{script}; exit\n"
+    return sh("script", "--quiet", "--return", "--command", command, "/dev/null", input=typed).splitlines()
+
+
+@pytest.mark.docker_only("The machine's own podman is not set up for the test's engine")
+def test_the_message_of_a_kept_job_has_the_command_for_a_shell_in_it(lab, pipelines):
+    job = f"job: {{image: {{name: '{lab.image}', docker: {{user: builder}}}}, script: [echo kept >f, 'false']}}"
+    output = pipelines.start(job, options={"keep": "on_failure"}).wait(2).output
+    seen = run_the_shell_command(output, 'echo "=$(id -un) $(cat f) $CI_JOB_NAME $PWD"')
+    assert any(line.startswith("=builder kept job /builds/") for line in seen), seen
+
+
+@pytest.mark.docker_only("The machine's own podman is not set up for the test's engine")
+def test_a_kept_job_on_a_read_only_system_gives_a_shell_as_its_own_user(lab):
+    message = lab.fails("run", **lab.job("echo kept >f; false", keep="on_failure"))["msg"]
+    assert "=sandbox kept" in run_the_shell_command(message, 'touch g && echo "=$(id -un) $(cat f)"')

@@ -2,22 +2,13 @@
 
 import shutil
 import sys
-from functools import partial
 
 from .machine import Missing, cached, install, sh
 
 
-def docker26():
-    """Returns a tree whose /usr is Debian 13's, with its docker.io."""
-    return _once(
-        "docker26", "Fetching Docker 26 from Debian 13 with debootstrap.", partial(_unpack, "trixie", "docker.io")
-    )
-
-
 def docker28():
     """Returns a tree whose /usr is that of Debian's sid, with its docker.io, the client, buildx and compose."""
-    packages = "docker.io,docker-cli,docker-buildx,docker-compose"
-    return _once("docker28", "Fetching Docker from Debian's sid with debootstrap.", partial(_unpack, "sid", packages))
+    return _once("docker28", "Fetching Docker from Debian's sid with debootstrap.", _unpack_sid)
 
 
 def podman5():
@@ -36,9 +27,10 @@ def _once(name, announcement, fill):
     return tree
 
 
-def _unpack(suite, packages, tree):
+def _unpack_sid(tree):
     """Only the programs are used, so the packages are unpacked and never configured."""
-    sh("debootstrap", "--download-only", "--variant=minbase", f"--include={packages}", suite, tree)
+    packages = "docker.io,docker-cli,docker-buildx,docker-compose"
+    sh("debootstrap", "--download-only", "--variant=minbase", f"--include={packages}", "sid", tree)
     for package in tree.glob("var/cache/apt/archives/*.deb"):
         sh("dpkg-deb", "--extract", package, tree)
     shutil.rmtree(tree / "var")
@@ -57,6 +49,6 @@ if __name__ == "__main__":
     (kind,) = sys.argv[1:]
     try:
         install(kind)
-        {"docker26": docker26, "podman5": podman5}[kind]()
+        {"docker28": docker28, "podman5": podman5}[kind]()
     except Missing as missing:
         sys.exit(str(missing))

@@ -183,16 +183,25 @@ class RemappedDocker(Docker):
         return ["unshare", "--mount", "sh", "-c", script, self.directory / "ids", *argv], options
 
 
-class Docker26(Docker):
-    """Only the daemon sees Debian 13's /usr. Every other path is this machine's, so volumes can be read from here."""
+class Docker28(Docker):
+    """Only the daemon sees the /usr of sid. Every other path is this machine's, so volumes can be read from here."""
 
     def _dockerd(self):
         script = 'mount --bind "$0" /usr && PATH=/usr/sbin:/usr/bin exec dockerd "$@"'
-        return ["unshare", "--mount", "sh", "-c", script, current_engines.docker26() / "usr"]
+        return ["unshare", "--mount", "sh", "-c", script, current_engines.docker28() / "usr"]
 
     def _runsc(self):
         runsc = super()._runsc()
         return runsc and shutil.copy(runsc, self.directory)  # The original is hidden with this machine's /usr.
+
+
+class Docker28WithContainerdStore(Docker28):
+    def _command(self):
+        return super()._command(features={"containerd-snapshotter": True})
+
+
+class RemappedDocker28(RemappedDocker, Docker28):
+    pass
 
 
 class DockerOverTls(Docker):
@@ -286,7 +295,9 @@ class Podman5(Podman):
 KINDS = {
     "docker": Docker,
     "userns": RemappedDocker,
-    "docker26": Docker26,
+    "docker28": Docker28,
+    "docker28-containerd": Docker28WithContainerdStore,
+    "docker28-userns": RemappedDocker28,
     "podman": Podman,
     "podman5": Podman5,
     "tls": DockerOverTls,

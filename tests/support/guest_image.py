@@ -81,14 +81,11 @@ _SELINUX_RECIPE = f"""
 set -e
 apt-get update -o Acquire::Languages=none
 DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends selinux-policy-default socat
-setsebool -P -N container_use_host_all_caps on
 {_RECIPE}
 # What `ip netns exec` starts would be confined like ip itself, and could not serve.
 sed -i 's#ip netns exec outside#nsenter --net=/run/netns/outside#' /usr/local/sbin/network
 touch /etc/ssh/key.pub  # It is filled later, and keeps its label.
 setfiles -m -F /etc/selinux/default/contexts/files/file_contexts /
-# The policy lets a container start only with a program of this type.
-chcon system_u:object_r:container_file_t:s0 /usr/bin/docker-init
 """
 
 

@@ -19,7 +19,7 @@ PACKAGES = {
     "browser": ["chromium"],
     "matrix": ["catatonit", "podman", "runsc"],
     "hosts": ["debootstrap", "e2fsprogs", "gcc", "libc6-dev", "qemu-system-x86"],
-    "docker26": ["debootstrap"],
+    "docker28": ["debootstrap"],
     "podman5": ["catatonit", "golang-github-containers-common"],  # The second has /etc/containers/policy.json.
 }
 

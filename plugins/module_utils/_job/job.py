@@ -75,6 +75,7 @@ class JobState(NamedTuple):
     fetched: FetchResult | None = None
     saved_keys: Collection[str] = ()
     kept: Sequence[objects.Resource] = ()
+    shell_command: str = ""  # It opens a shell in the sandbox that is kept.
     services: Sequence[ServiceOutput] = ()
     failure_kind: str | None = None  # That of the first failure.
 

@@ -29,6 +29,7 @@ from .._sandbox.start import finish_sidecars
 from .._sandbox.step.command_run import require_running
 from .cache.generations import Restored
 from .job import JobState
+from .kept_shell import shell_command
 from .steps import StepsRun, hidden_in_services, job_variables
 
 _SECONDS_AFTER_CANCELLATION = 2
@@ -299,4 +300,4 @@ def keep_sandbox(engine: Engine, ledger: Ledger, state: JobState, outcome: Outco
     if not any(each.id == state.sandbox.main.id and each.state != "removing" for each in listed):
         raise errors.SandboxRemoved
     ledger.keep(state.instance, stopped)
-    return state._replace(kept=listed)
+    return state._replace(kept=listed, shell_command=shell_command(engine, ledger.keys, state.sandbox))

@@ -92,7 +92,10 @@ def verdict(state: JobState, ran: Outcome[None], timeout: float, duration: float
 
         outcome.problems += egress_notes(result.egress)
     if result.kept:
-        outcome.problems.append(f"Sandbox {result.name} is kept, stopped. sandbox_destroy removes it.")
+        outcome.problems.append(
+            f"Sandbox {result.name} is kept, stopped. sandbox_destroy removes it. "
+            f"For a shell in it, run this on its host: {state.shell_command}"
+        )
     result.failure_kind = kind if outcome.failed else None
     return outcome
 

@@ -97,6 +97,20 @@
       loop: [docker.socket, docker.service]
       when: sandbox_host_user | length > 0 and 'docker.io' in __sandbox_host_missing and not ansible_check_mode
 
+    - name: Look for an SELinux policy for containers
+      ansible.builtin.stat:
+        path: /sys/fs/selinux/booleans/container_use_host_all_caps
+        get_checksum: false
+        get_mime: false
+        get_attributes: false
+      register: __sandbox_host_selinux
+
+    - name: Take the steps that this policy needs
+      ansible.builtin.include_tasks: selinux.yml
+      when:
+        - __sandbox_host_selinux.stat.exists and sandbox_host_engine == 'docker'
+        - not ansible_check_mode or __sandbox_host_missing | length == 0
+
     - name: Set Podman up
       ansible.builtin.include_tasks: podman.yml
       when: sandbox_host_engine == 'podman'
@@ -107,6 +121,15 @@
         state: started
         enabled: true
       when: not sandbox_host_user and (not ansible_check_mode or __sandbox_host_missing | length == 0)
+
+    - name: Check that Docker keeps its images on the new file system too
+      ansible.builtin.script:
+        cmd: image_store.py {{ __sandbox_host_address | quote }}
+        executable: "{{ ansible_facts.python.executable }}"
+      changed_when: false
+      when:
+        - sandbox_host_data_size | default('', true) | string | length > 0
+        - sandbox_host_engine == 'docker' and not ansible_check_mode
 
     - name: Start the engine rootless, now and at boot
       ansible.builtin.include_tasks: rootless.yml

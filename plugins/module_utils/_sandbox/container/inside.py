@@ -119,6 +119,8 @@ def start_and_await(engine: Engine, container: Resource, subject: str, advice: s
                     "This Docker is a snap, whose confinement refuses no-new-privileges, so no sandbox can start. "
                     "Replace it with the distribution's package."
                 )
+            if now.selinux_level and "docker-init" in words:
+                raise errors.UnfitHost("SELinux does not let Docker's init run. The role sandbox_host sets that up.")
             raise errors.PreconditionFailed(
                 f"{subject} exited at once, with code {now.exit_code}{words and ': ' + words}. {advice}"
             )
