@@ -98,13 +98,20 @@ def test_an_untrusted_run_reads_from_the_real_registry_and_publishes_nothing(
     assert sorted(public_registry.directory.glob("docker/**/*")) == stored
 
 
-def test_a_trusted_run_pushes_to_the_real_registry(start, pipelines, real_registry, public_registry):
-    secrets = [{"name": "CI_REGISTRY_PASSWORD", "value": "a real password"}]
-    variables = {"CI_PROJECT_PATH": "group/trusted"}
-    start(
-        BUILD, options=real_registry, registry=OUTSIDE_ADDRESS, trusted=True, secrets=secrets, variables=variables
-    ).wait(0)
+def test_a_trusted_run_pushes_to_the_real_registry_and_runs_what_it_has_pushed(
+    start, pipelines, lab, real_registry, public_registry
+):
+    name = f"{OUTSIDE_ADDRESS}/group/trusted"
+    lab.client.tag(lab.image, name, "v1")  # As an earlier run has left it.
+    given = {
+        "secrets": [{"name": "CI_REGISTRY_PASSWORD", "value": "a real password"}],
+        "variables": {"CI_PROJECT_PATH": "group/trusted"},
+        "images": [name],
+    }
+    text = BUILD + "test: {image: $CI_REGISTRY_IMAGE:v1, script: 'echo from $FROM'}"
+    start(text, options=real_registry, registry=OUTSIDE_ADDRESS, trusted=True, **given).wait(0)
     assert "group/trusted" in public_registry.repositories()
+    assert "\nfrom this-run\n" in pipelines.log("test")
 
 
 def test_a_name_that_was_not_pushed_needs_the_real_registry_in_the_allow_list(start, pipelines):
@@ -118,7 +125,7 @@ def test_an_image_that_no_pattern_allows_is_run_only_if_a_needed_job_has_pushed_
     early = "early: {needs: [], image: $CI_REGISTRY_IMAGE:v1, script: 'true'}"
     start(BUILD + IN_IMAGE + early, images=["python"]).wait(2)
     assert pipelines.statuses == {"build": "passed", "in-image": "passed", "early": "unsupported"}
-    assert "No job that it needs has pushed it" in pipelines.jobs["early"]["msg"]
+    assert pipelines.jobs["early"]["msg"].startswith("No job that it needs has pushed")
 
 
 def test_the_file_alone_cannot_turn_docker_on(start, pipelines, lab):

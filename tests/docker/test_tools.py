@@ -195,3 +195,19 @@ def test_the_manuals_recipe_runs_a_github_workflow_with_a_matrix_and_a_service(r
 def test_a_failed_job_of_a_github_workflow_fails_the_task(run_workflow):
     output = run_workflow("two", rc=2)
     assert (output.count("Job succeeded"), output.count("Job failed")) == (1, 1)
+
+
+def test_the_settings_of_a_usual_compose_file_work(lab, docker_client):
+    """Its port is published only on loopback, and it asks for limits above the host's."""
+    limits = "--ulimit memlock=-1:-1 --ulimit nofile=2000000000:2000000000 --ulimit core=-1:-1"
+    serve = f"""
+        docker run --detach {limits} --publish 127.0.0.1:8081:80 base httpd -f -h /etc >/dev/null
+        until wget -qO- http://docker:8081/passwd | grep root; do sleep 0.1; done
+        docker run --ulimit nofile=77:99 base sh -c 'ulimit -n; ulimit -Hn'
+    """
+    (output,) = outputs(lab.ok("run", **docker_job(lab, docker_client, serve, timeout=120)))
+    assert output.split() == ["root:x:0:0::/root:/bin/sh", "77", "99"]
+
+
+def test_a_client_without_an_engine_is_told_of_the_option(lab, docker_client):
+    lab.fails("run", "That takes docker: true", **lab.job("docker ps", image=docker_client))

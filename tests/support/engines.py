@@ -143,6 +143,11 @@ class Docker(PrivateEngine):
     def _runsc(self):
         return shutil.which("runsc")
 
+    def trust_registry(self, address, authority):
+        """The directory is mounted where only this daemon sees it."""
+        script = 'mount -t tmpfs tmpfs /etc/docker && install -D "$1" "/etc/docker/certs.d/$0/ca.crt"'
+        sh("nsenter", "--target", self.pid, "--mount", "sh", "-c", script, address, authority)
+
     def _command(self, **more):
         hooked = {"path": self._hooked_runc("runc")}
         config = {

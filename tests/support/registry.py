@@ -27,6 +27,7 @@ class Registry:
         """Has the same images served at OUTSIDE_ADDRESS too, with the outside's certificate."""
         tls = {"certificate": str(outside.site / "ca.pem"), "key": str(outside.directory / "key.pem")}
         self._serve("outside", http={"addr": OUTSIDE_ADDRESS.replace("registry.test", ENGINE_HOST), "tls": tls})
+        self._engine.trust_registry(OUTSIDE_ADDRESS, outside.site / "ca.pem")
 
     def _serve(self, name, **settings):
         config, log = self.directory / f"{name}.yml", self.directory / f"{name}.log"

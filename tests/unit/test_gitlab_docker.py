@@ -18,7 +18,13 @@ SURELY = [
     "script: cat key | docker login",
 ]
 PERHAPS = ["script: 'if true; then docker ps; fi'", "script: x, after_script: /usr/bin/docker-compose down"]
-NEVER = ["script: cat Dockerfile", "script: make build-docker all", "script: ls docker/ .docker x"]
+NEVER = [
+    "script: cat Dockerfile",
+    "script: make build-docker all",
+    "script: ls docker/ .docker x",
+    "script: pip install docker pytest",
+    "script: '# docker build is done elsewhere'",
+]
 
 
 def job(keys, **more):
@@ -93,7 +99,7 @@ def started(name, **policy):
         board.end(
             running, JobRecord("passed", images=f"{running}.images", pushed=dict.fromkeys(pushes[running], running))
         )
-    return PushedImages(jobs, board).completed(jobs[name])
+    return PushedImages(jobs, board, is_trusted=False).completed(jobs[name])
 
 
 def test_a_job_gets_the_latest_push_of_the_jobs_before_it_and_of_no_other():
@@ -107,3 +113,20 @@ def test_a_job_gets_the_latest_push_of_the_jobs_before_it_and_of_no_other():
 
 def test_a_pushed_image_is_not_trusted_even_if_a_pattern_trusts_its_name():
     assert started("last", images=["registry.git.example.org/*"]).options["trust_image"] is False
+
+
+@pytest.mark.parametrize(
+    ("before", "is_trusted", "moved"),
+    [
+        ("docker push", False, ["registry.git.example.org/team/app", "team/tool"]),
+        ("kaniko", True, ["registry.git.example.org/team/app"]),
+        ("make", False, []),
+    ],
+)
+def test_an_image_that_an_earlier_job_may_have_replaced_is_pulled_again(before, is_trusted, moved):
+    others = "[team/tool, localhost/local, local, postgres]"
+    text = f"a: {{stage: build, script: {before}}}\nb: {{script: x, image: $CI_REGISTRY_IMAGE, services: {others}}}"
+    jobs = named(text, has_docker=True, images=["*"])
+    board = Board(list(jobs.values()), {"host": HostProfile(1, has_docker=True)}, {})
+    board.end(board.claim()[0].name, JobRecord("passed"))
+    assert PushedImages(jobs, board, is_trusted=is_trusted).completed(jobs["b"]).moved_images == moved

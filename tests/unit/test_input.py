@@ -28,6 +28,7 @@ REFUSED = [
     ("create", {**BOX, "read_only": "no", "runtime": "runsc"}, "read_only: false cannot be used with the runtime"),
     ("create", {**BOX, "docker": "yes", "runtime": "runsc"}, "docker cannot be used with the runtime"),
     ("create", {**BOX, "docker": True, "services": [{"name": "docker", "image": "i"}]}, "no service can be called"),
+    ("create", {**BOX, "docker": True, "pids": 24}, "memory must be at least 128MiB, and pids 100"),
     ("create", {**BOX, "docker": True, "docker_image": ""}, "docker_image"),
     ("create", {**BOX, "setup": "true", "runtime": "runsc"}, "setup cannot be used with the runtime"),
     ("create", {**BOX, "setup": [{"a": "b"}]}, "setup: "),

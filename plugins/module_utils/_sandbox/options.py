@@ -63,7 +63,7 @@ def read_sandbox(params: Params, keys: LabelKeys, name: object, ttl: float) -> S
         from .docker.options import read_docker
 
         require_shared_kernel(main.runtime, "docker")
-        docker = read_docker(params, own_hosts)
+        docker = read_docker(params, main.limits, own_hosts)
         own_hosts += docker.names
     proxy = read_proxy(params, own_hosts)
     if services or proxy.allow or not read_only:

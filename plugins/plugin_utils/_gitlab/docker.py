@@ -16,7 +16,13 @@ _SURELY_RUNS = re.compile(
     r"(cd [^\s;&]+ *(&&|;) *)*((echo|cat) [^|\n]*\| *)?(sudo +|\w+=\S* +)*"
     r"docker(-compose| +(build|buildx|compose|exec|login|pull|push|run|tag)\b)"
 )
-_MAY_RUN = re.compile(r"(?<![\w.-])docker(-compose)?\s")
+_COMMANDS = """
+    build builder buildx commit compose container cp create exec export history image images import info inspect kill
+    load login logout logs manifest network port ps pull push restart rm rmi run save start stop system tag version
+    volume wait
+"""
+_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_MAY_RUN = re.compile(rf"(?<![\w.-])docker(-compose\s|\s+([-$\\]|({'|'.join(_COMMANDS.split())})\b))")
 _ADDRESS = re.compile(r"(tcp://)?(?P<host>[^:/]*)(:[0-9]+)?/?|unix://.*")
 _FOR_TLS = ("DOCKER_CERT_PATH", "DOCKER_TLS", "DOCKER_TLS_VERIFY")
 
@@ -30,7 +36,7 @@ def surely_runs_docker(lines: Sequence[str]) -> bool:
 
 
 def may_run_docker(lines: Sequence[str]) -> bool:
-    return any(_MAY_RUN.search(f"{line}\n") for line in lines)
+    return any(_MAY_RUN.search(_COMMENT.sub("", line) + "\n") for line in lines)
 
 
 def with_inner_engine(env: Mapping[str, str], docker_host: str, names: Collection[str]) -> dict[str, str]:

@@ -21,7 +21,7 @@ from . import docker
 from .jobs import ConfiguredJob
 from .limits import MOST_SERVICES, BrokenFile, Unsupported
 from .pipeline import ALWAYS, ON_FAILURE, ON_SUCCESS, Artifacts, Cache, Checkout, Files, Job, Retry
-from .policy import OFFICIAL, PUBLIC, UNTRUSTED, Policy, is_image_name
+from .policy import OFFICIAL, PUBLIC, TRUSTED, UNTRUSTED, Policy, is_image_name
 from .predefined import of_launch
 from .project import Project
 from .project_dir import BUILDS, as_project_dir, usual_project_dir
@@ -79,7 +79,7 @@ class JobTranslation:
         self._refused_unless_pushed: dict[str, str] = {}
         registry = given.get("CI_REGISTRY", predefined["CI_REGISTRY"]).value.lower()
         has_stand_in = policy.has_docker and policy.has_own_registry and _REGISTRY.fullmatch(registry)
-        self._own_registry = registry if has_stand_in else None
+        self._registry, self._own_registry = registry, registry if has_stand_in else None
         self._project = project
         self._policy = policy
 
@@ -139,7 +139,16 @@ class JobTranslation:
             needs_docker=needs_docker,
             own_registry=self._own_registry,
             refused_unless_pushed=self._refused_unless_pushed,
+            replaceable_images=self._replaceable_images(),
         )
+
+    def _replaceable_images(self) -> dict[str, bool]:
+        """A public image is left out, as every job asks its registry for it."""
+        allowed = (image for image, standing in self._standings.items() if standing in (TRUSTED, UNTRUSTED))
+        tagged = (each for each in allowed if "/" in each and "@" not in each and each != self._policy.default_image)
+        registries = {each: parse_image_name(each).registry for each in tagged}
+        elsewhere = ("localhost", self._own_registry)
+        return {each: registry == self._registry for each, registry in registries.items() if registry not in elsewhere}
 
     def _docker_use(self, image: str) -> tuple[list[str], bool]:
         """Return the host names of the job's engine if it gets one, and whether it cannot do without."""
@@ -226,7 +235,7 @@ class JobTranslation:
             words = str(reason) + "".join(unset[:3])
             if not (is_image_name(image) and parse_image_name(image).registry == self._own_registry):
                 raise Unsupported(words) from None
-            self._refused_unless_pushed[image] = f"{words} No job that it needs has pushed it."
+            self._refused_unless_pushed[image] = f"No job that it needs has pushed {quoted(image)}. {words}"
         return image
 
     def _listed_services(self) -> list[tuple[str, Mapping[str, Any]]]:

@@ -106,7 +106,10 @@ class Job(NamedTuple):
     needs_docker: bool = False  # Otherwise it also runs on a host that gives it none.
     own_registry: str | None = None  # The project's registry, if the run has a stand-in for it.
     refused_unless_pushed: Mapping[str, str] = {}  # Its images there that only a job could provide, with the reason.
-    # These two are known only when it starts.
+    # Its images that an earlier job could replace in their registry, and whether that is the project's.
+    replaceable_images: Mapping[str, bool] = {}
+    # These three are known only when it starts.
+    moved_images: Sequence[str] = ()  # Those that an earlier job may have replaced.
     pushed_images: Mapping[str, str] = {}  # The digest of each of its images that an earlier job has pushed.
     image_archives: Sequence[str] = ()
 

@@ -101,6 +101,7 @@ def job_request(
         wanted,
         official_images=job.official_images,
         public_images=job.public_images,
+        moved_images=job.moved_images,
         runs_entrypoint=job.runs_entrypoint,
         project_dir=job.project_dir,
         own_services=len(job.options["services"]),

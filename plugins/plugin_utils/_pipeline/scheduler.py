@@ -60,7 +60,7 @@ class Scheduler:
         self._settings = settings
         self.plan = plan
         self._jobs = {job.name: job for job in plan.pipeline.jobs}
-        self._pushed_images = PushedImages(self._jobs, self.board)
+        self._pushed_images = PushedImages(self._jobs, self.board, is_trusted=settings.is_trusted)
         self._checkouts = checkouts
         trees = set(filter(None, checkouts.values()))
         self._lfs_pointers = {each: first_lfs_pointer(os.path.join(store, each.name)) for each in trees}

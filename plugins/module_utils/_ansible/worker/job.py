@@ -102,7 +102,7 @@ class PipelineJob:
 
         count = 1 + self._request.own_services
         containers = (*map(with_public_env, spec.containers[:count]), *spec.containers[count:])
-        pull = spec.pull._replace(public_only=self._request.public_images)
+        pull = spec.pull._replace(public_only=self._request.public_images, may_have_moved=self._request.moved_images)
         return spec._replace(containers=containers, pull=pull, project_dir=self._request.project_dir)
 
     def _path(self, name: str) -> str:

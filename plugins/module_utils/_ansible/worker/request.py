@@ -39,6 +39,7 @@ class JobRequest(NamedTuple):
     outputs: Sequence[Output] = ()
     official_images: Sequence[str] = ()  # These must have come from Docker Hub.
     public_images: Sequence[str] = ()  # These must be such that anyone can pull them.
+    moved_images: Sequence[str] = ()  # These are pulled even if the host has them.
     runs_entrypoint: bool = False  # If set, each step gets the image's directory and entry point as further arguments.
     clone_script: ScriptParts = ScriptParts()
     project_dir: str | None = None  # A second path for the checkout, at which the steps start.

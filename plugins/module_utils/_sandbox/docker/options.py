@@ -8,12 +8,20 @@ from collections.abc import Collection
 
 from ..._base.errors import BadInput
 from ..._base.scalars import Params
+from ..._base.units import MIB, format_size
+from ..container.container_spec import Limits
 from ..container.options import read_image
 from ..images.names import DOCKER_IMAGE
 from .settings import HOST_NAME, DockerSpec
 
+LEAST_MEMORY, LEAST_PIDS = 128 * MIB, 100  # The engine needs about half of each by itself.
 
-def read_docker(params: Params, services: Collection[str]) -> DockerSpec:
+
+def read_docker(params: Params, limits: Limits, services: Collection[str]) -> DockerSpec:
+    if limits.memory < LEAST_MEMORY or limits.pids < LEAST_PIDS:
+        raise BadInput(
+            f"With docker: true, memory must be at least {format_size(LEAST_MEMORY)}, and pids {LEAST_PIDS}."
+        )
     if HOST_NAME in services:
         raise BadInput(f"With docker: true, no service can be called {HOST_NAME}: that is the inner engine's name.")
     given = params["docker_image"]

@@ -35,12 +35,20 @@ _DNS_PORT = 63053
 _SOCKET = "/run/docker.sock"
 _PROGRAMS = "dockerd runc unshare setpriv mount ip iptables-restore dnsmasq socat tini jq"
 
-# runc can write no cgroup here, and can mount sysfs only read-only.
+# runc can write no cgroup here, can mount sysfs only read-only, and can raise no hard limit. jq rounds larger numbers.
 _CHANGES = """del(.linux.cgroupsPath, .linux.resources, .process.oomScoreAdj)
-| (.mounts[] | select(.type == "sysfs" or .type == "cgroup") | .options) |= . - ["rw"] + ["ro"]"""
+| (.mounts[] | select(.type == "sysfs" or .type == "cgroup") | .options) |= . - ["rw"] + ["ro"]
+| .process.rlimits |= (. // [] | map(.type as $name | ($ENV[$name] // "9007199254740991" | tonumber) as $most
+  | .hard = ([.hard, $most] | min) | .soft = ([.soft, $most] | min)))"""
+_HARD_LIMITS = """while read -r x first second x hard x; do [ "$hard" = unlimited ] || case $first$second in
+  openfiles) export RLIMIT_NOFILE=$hard;;
+  lockedmemory) export RLIMIT_MEMLOCK=$hard;;
+  filesize) export RLIMIT_FSIZE=$hard;;
+esac; done </proc/self/limits"""
 _RUNC = f"""#!/bin/sh
 for argument; do
   [ "$before" != --bundle ] || {{
+    {_HARD_LIMITS}
     jq {shlex.quote(_CHANGES)} "$argument/config.json" >"$argument/changed.json" &&
       mv "$argument/changed.json" "$argument/config.json" || exit
   }}
@@ -155,6 +163,9 @@ unset http_proxy https_proxy no_proxy; {proxy}
 (
   until [ -S {_SOCKET} ]; do sleep 0.01; done
   printf 'GET /_ping HTTP/1.0\\r\\n\\r\\n' | socat -t 3600 - UNIX-CONNECT:{_SOCKET},shut-none >/dev/null
+  # What Docker's own rules leave goes to loopback, so that a port that is published only there answers too.
+  echo 1 >/proc/sys/net/ipv4/conf/eth0/route_localnet
+  iptables --wait --table nat --append PREROUTING -i eth0 -d {ADDRESS} -j DNAT --to 127.0.0.1
   echo >&4; exec {_relay_to(f"UNIX-CONNECT:{_SOCKET}", "0.0.0.0")}
 ) &
 exec tini -- dockerd --log-level=warn {" ".join(flags)}

@@ -41,6 +41,11 @@ class Pull(NamedTuple):
     when: str  # missing, never or always.
     logins: tuple[Login, ...] = ()
     public_only: Collection[str] = ()  # A pipeline's file gets these images only if anyone could pull them.
+    may_have_moved: Collection[str] = ()  # An earlier job of the pipeline may have pushed to these names.
+
+    def is_due(self, image: str) -> bool:
+        """Whether to pull an image that the host has."""
+        return self.when == "always" or (self.when == "missing" and image in self.may_have_moved)
 
     def login_for(self, image: str) -> dict[str, str] | None:
         registry = parse_image_name(image).registry
@@ -52,7 +57,7 @@ class Pull(NamedTuple):
 def obtain_image(engine: Engine, name: str, pull: Pull, outcome: Outcome[Any]) -> Image:
     """Return the image, after a pull if one is due. A pull that brings something new marks `outcome` as changed."""
     before = present_image(engine, name, pull)
-    if before and (pull.when != "always" or name in (proxy_spec.DEFAULT_IMAGE, DOCKER_IMAGE)):
+    if before and (not pull.is_due(name) or name in (proxy_spec.DEFAULT_IMAGE, DOCKER_IMAGE)):
         return before
     after = pull_image(engine, name, pull, pull.login_for(name))
     outcome.changed |= not before or after.id != before.id

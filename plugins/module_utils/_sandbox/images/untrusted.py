@@ -53,7 +53,7 @@ def obtain_untrusted_images(
         is_pinned = "@" in name
         if must_be_public and (is_pinned or not is_ours):
             _require_public(engine, name, before)
-        is_due = (is_ours and not is_pinned) if must_be_public else spec.pull.when == "always"
+        is_due = (is_ours and not is_pinned) if must_be_public else spec.pull.is_due(name)
         if not image or (is_due and not name.startswith(f"{PUSHED}:")):
             with within_the_reserve(engine, ledger, instance, helper, name) as watch:
                 image = _pull_and_mark(

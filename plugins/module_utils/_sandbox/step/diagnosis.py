@@ -7,7 +7,7 @@ from __future__ import annotations
 import posixpath
 import re
 import signal
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from ..._base.errors import SandboxError
@@ -21,7 +21,7 @@ from ..._core.resources.objects import KILLED, Container
 from ..._core.resources.sandboxes import SandboxContainers
 from ..container import lease
 from ..container.accounts import read_text
-from ..container.container_spec import SCRATCH, is_root
+from ..container.container_spec import DOCKER, SCRATCH, is_root
 from ..container.meter import free_space, out_of_memory
 from ..disk.space import is_quota
 from ..network.basics import PROXY
@@ -30,6 +30,7 @@ from .command import SIGNALLED, signal_of
 _TIME_TO_ASK = 2.0
 _NOT_EXECUTABLE = 126
 _SHARED_MEMORY = "/dev/shm"
+_NO_ENGINE = re.compile("connect to the docker (daemon|API) at unix:", re.IGNORECASE)
 _NO_NETWORK = re.compile(
     r"(not|n't|to) resolve (host|')|failure (in name resolution|resolving)|name or service not known"
     r"|bad address '|EAI_AGAIN|ENOTFOUND|UnknownHostException|unknown host|dial (tcp|udp).{0,9}lookup"
@@ -128,7 +129,9 @@ def permission_hint(
     return [hint]
 
 
-def network_hint(sandbox: SandboxContainers, keys: LabelKeys, ends: Iterable[str]) -> list[str]:
+def network_hint(sandbox: SandboxContainers, keys: LabelKeys, ends: Collection[str]) -> list[str]:
+    if any(map(_NO_ENGINE.search, ends)) and not sandbox.with_roles(keys, [DOCKER]):
+        return ["The sandbox has no engine. That takes docker: true, and in a pipeline also the service docker:dind."]
     is_cut_off = not (sandbox.main.networks or sandbox.with_roles(keys, [PROXY]))
     if is_cut_off and keys.stored_settings(sandbox.main.labels) and any(map(_NO_NETWORK.search, ends)):
         return ["The sandbox has no network. If the command needs one, name the hosts in allow."]
