@@ -58,7 +58,8 @@ def build(rig: Rig) -> None:
         return Timing(seconds, seconds)
 
     def peer(client: str) -> Timing:
-        host = {"binds": [f"{lab.engine.socket}:/var/run/docker.sock"], "userns_mode": "host", "init": False}
+        socket = {"Type": "bind", "Source": lab.engine.socket, "Target": "/var/run/docker.sock"}
+        host = {"mounts": [socket], "userns_mode": "host", "init": False}
         container = lab.container("peer", {}, image=client, command=["sh", "-c", script], host=host)
         lab.client.wait(container)
         output = lab.client.logs(container).decode()
