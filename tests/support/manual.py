@@ -9,7 +9,7 @@ def _playbooks(page):
     return re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
-README, CORE = _playbooks("README.md")
+CORE, README = _playbooks("README.md")
 DEPLOY_SECRET, REPORT_AND_KEEP = _playbooks("docs/pipelines.md")
 GITLAB, CA_SANDBOX = _playbooks("docs/migrating.md")
 (

@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The limits on a pipeline's files, and the error that a broken file gets. docs/migrating.md states the limits."""
+"""The limits on a pipeline's files, and the error that a broken file gets. The role's argument spec states them."""
 
 from __future__ import annotations
 
