@@ -39,6 +39,7 @@ description:
 notes:
   - The playbook itself is still trusted. Its lookups, templates and delegated tasks run on the controller.
   - Task results, including facts, come from the sandbox, so code in the sandbox can forge them.
+  - M(ansible.builtin.fetch) never writes a regular file through a symbolic link.
   - If the source is not a regular file (a FIFO, for example), M(ansible.builtin.fetch) reads it with
     M(ansible.builtin.slurp) and writes C(dest) itself. Only O(max_output) and O(command_timeout) limit such a fetch.
     M(buildhost.sandbox.sandbox_fetch) always applies its limits.
@@ -46,6 +47,9 @@ notes:
     image needs no C(sudo), and the method, its flags and its password are not used. In any other sandbox, C(become)
     works only if C(become_user) is the sandbox's own user. C(ansible_user) is not used.
   - Background processes, including C(async) tasks, keep running after a task ends normally.
+  - The files of a task that was stopped, such as a rendered template, stay in C(~/.ansible/tmp) in the sandbox.
+  - If the controller loses the engine while a command runs, the task fails, and only the sandbox's C(ttl) stops the
+    command.
 requirements:
   - The C(docker) SDK on the controller
 options:

@@ -15,6 +15,7 @@ argv:
     - An argument that YAML read as a float is refused, unless it is between 0 and 1. Such a fraction, an integer or a
       boolean is converted, and its original spelling is lost.
     - Give exactly one of C(argv), C(command), C(shell) and C(script).
+    - In the first three, each word or script must be under 128KiB, and all of them within 1MiB.
   type: list
   elements: raw
 command:
@@ -34,6 +35,8 @@ script:
     - The shell is bash if the image has bash, and otherwise C(/bin/sh). If the shell has no C(pipefail), a script that
       contains a pipe exits with code 2 before running anything. CRLF line endings are accepted.
     - Each list entry must be a complete command. If an entry fails, the script fails and C(msg) names the entry.
+    - The script must be under 128KiB. A list's entry counts about 60 bytes extra, and a guarded C(a && b) or C(! a)
+      about 40.
     - The script also stops if C(a) fails in C(a && b), or succeeds in C(! a). A chain is a condition, and does not stop
       it, if it starts with C(test), C([), C([[), C((() or C(!), has a C(||), or ends with C(break), C(continue),
       C(return) or C(exit).
@@ -50,6 +53,8 @@ secrets:
       value is also masked separately, if the line has eight characters or more.
     - Masking prevents accidental leaks. It covers shell quoting, URL encoding, JSON, base64 and the password of a URL,
       but does not stop code that means to reveal a secret. Artifacts and caches are not masked.
+    - It also covers Python's C(repr). A URL's password and base64 are masked from eight characters on, unless the
+      base64 is wrapped at under 16 columns. One encoding inside another is never masked.
   type: dict
 stop_grace:
   description:
@@ -133,6 +138,7 @@ options:
       - The wall-clock timeout for each short engine API call, such as connect, list, inspect, create, start, stop or
         remove.
       - After the module's main work, the clean-up and the verification each get this long too.
+      - A second signal does not interrupt the clean-up of a cancelled task.
     type: raw
     default: 60s
   docker_host:
@@ -194,7 +200,7 @@ attributes:
     membership: [buildhost.sandbox.sandbox]
 notes:
   - A duration is a number of seconds or a value with units, such as V(90), V(0.5), V(90s), V(30m), V(1h30m) or V(7d).
-    Timeouts cannot be disabled.
+    The longest is 3650 days. Timeouts cannot be disabled.
   - A size is a number of bytes or has a unit, as in V(512m), V(4G) or V(1MiB). Every unit is a power of 1024.
 requirements:
   - Python 3.9 or later, with the C(docker) SDK 5.0 or later, on the build host
@@ -267,9 +273,13 @@ options:
         O(disk), and are removed with the sandbox.
       - Root can then install packages, add users and use C(su) and C(sudo). It has no other privileges, and no other
         user can become root. See RV(user_namespace) for what it is on the host.
+      - If root kills every process, its container ends. If it breaks C(/bin/sh) or libc, a restart fails.
       - The image also needs bash, BusyBox, or C(env) from GNU coreutils 8.31 or later. V(false) is refused under
         gVisor.
       - If the job only needs more packages, prefer O(setup).
+      - Root can forge the checks at a restart or a cut of the network, and C(usage) on a remote engine, since those are
+        read from inside. It can also freeze later commands until they time out. On Podman that also hangs other tasks'
+        listings, such as a prune's.
     type: bool
     default: true
   setup:
@@ -283,9 +293,15 @@ options:
         fails keeps nothing. Every task on the engine shares the image, so the script must be trusted, and must not
         leave a secret in it.
       - It needs of the image what O(read_only=false) needs, and is refused under gVisor.
+      - The script runs in a sandbox of its own, which a prune by O(labels) reaches, and a destroy by name does not.
+        Tasks that start together each run the script.
+      - The disk is not watched while the image is committed, and a task that is cancelled then can leave the finished
+        image. A prune of caches can remove the image just before a task uses it, which fails that task.
     type: raw
   setup_max_age:
-    description: How long the image from O(setup) is reused, so that it gets updates. With V(0) it is made every time.
+    description:
+      - How long the image from O(setup) is reused, so that it gets updates. With V(0) it is made every time.
+      - An existing sandbox keeps its image past this age.
     type: raw
     default: 7d
   pull:
@@ -312,6 +328,9 @@ options:
     description:
       - The sandbox's network access.
       - On Docker before 26 with a name server on the host's loopback, cutting the network restarts the sandbox.
+      - That restart empties C(/tmp), C(/var/tmp), C(/run) and C(/dev/shm), and keeps the volumes. It happens if the
+        host's C(/etc/resolv.conf) names such a server, or cannot be read. A server that was removed from that file
+        after the sandbox started is missed.
     type: str
     choices:
       none:
@@ -332,6 +351,11 @@ options:
       - The proxy variables are set, in upper and lower case, and your own C(no_proxy) is added to them. A client that
         ignores them, such as Java or ssh, reaches listed names on ports 80 and 443, and on the port of an entry that
         has a host name and a port. At most 50 entries may have that form.
+      - A service that already listens on port 53, 80 or 443 keeps it, and gets the requests of tools that ignore the
+        proxy variables. Port 80 stays free if no entry allows it.
+      - A TLS greeting that names an unlisted host is refused. On ports other than 443, the proxy waits only a second
+        for the greeting. It does not wait where the server speaks first, as for ssh, mail and MySQL.
+      - The proxy uses the engine's default bridge and DNS. It tries one address of a name, and IPv6 is untested.
       - If an existing sandbox has an allow-list and you omit this option, the sandbox loses that access permanently.
       - This option is refused with O(network=bridge), under gVisor, and as an empty list. Uid 65531 runs the proxy, so
         it is refused as a user.
@@ -345,6 +369,11 @@ options:
         an authority made for this sandbox, which pip, npm, git, curl, apt and Java trust with no setting.
       - The build can read all that the credential may read, and a server may echo it. Use a token that can only read.
       - If several entries would set the same header, the first wins. Quote a password that YAML could read as a number.
+      - An ambiguous request gets no credential. That is one with C(..%2f) in its path, C(_method) in its query, or a
+        header such as C(Upgrade) or C(X-HTTP-Method-Override).
+      - The build's tools trust the authorities in C(/work/trust). An authority that a step installs, or that only a
+        step's image or Java's own store has, is not among them.
+      - An entry may have 8KiB, and 20 C(paths).
     type: list
     elements: dict
     default: []
@@ -383,6 +412,8 @@ options:
     description:
       - The HTTP proxy through which the proxy of O(allow) gets out, such as V(http://user:password@proxy.corp:3128).
         Its port is 80 unless the URL has one.
+      - That proxy resolves names itself, so a wildcard may reach a private address. This is caught only if the build
+        host's DNS gives a private address too, within a second.
     type: raw
   upstream_no_proxy:
     description: Domains and networks that are reached without O(upstream_proxy), such as V(.corp) or V(10.0.0.0/8).
@@ -403,6 +434,8 @@ options:
         a process in it is killed for memory.
       - The host's engine needs a user namespace, as with C(userns-remap) or a rootless engine. On a rootless one, the
         host's C(cgroup2) needs the mount option C(nsdelegate), which systemd sets. gVisor is refused.
+      - Before the first command, the kernel is asked that the sidecar has no further privileges. The task is refused
+        where an inner container could raise its limits.
       - Inner containers have no cgroup, so C(--memory) and C(--cpus) are ignored, and C(top), C(pause) and C(stats) do
         not work. Neither do setuid programs, 32-bit programs, uids over 65535, or the driver C(docker-container) of
         buildx.
@@ -424,6 +457,11 @@ options:
         O(proxy_image). An image then needs only the program that a command runs. It may have up to 20 volumes.
       - A pull fails before it takes the disk's reserve. M(buildhost.sandbox.sandbox_prune) with C(caches), and the
         reaper, remove an image that was pulled so and is no longer used.
+      - The checks inside a container use a static BusyBox, which is mounted read-only at a random path. An image whose
+        links or volumes cover the kernel's files is refused. The image's labels are emptied on its containers, and its
+        health check never runs.
+      - The engine's copy of an image's files into its volumes is measured only afterwards. Podman's download, in
+        C(/var/tmp), is not watched.
       - V(false) is refused under gVisor.
     type: bool
     default: true
@@ -441,6 +479,9 @@ options:
         and the task waits until all are ready.
       - Services are hardened like the sandbox, and are stopped, started and removed with it. They share the sandbox's
         network namespace, so two of them cannot listen on the same port. Services are refused under gVisor.
+      - A service's limits and hardening are not checked against the kernel. A service that exits with code 0 during a
+        job is only a warning.
+      - A service can use the sandbox's network. The proxy starts at the same time, so an early download has to retry.
     type: list
     elements: dict
     default: []
@@ -461,6 +502,7 @@ options:
         description:
           - The user that the service runs as. The default is the image's C(USER), or else the owner of the image's
             C(VOLUME) or C(WORKDIR), or else uid 65532. The default is never root, unless C(read_only) is V(false).
+          - On Podman, a service whose image has no C(USER) runs as uid 65532.
         type: str
       read_only:
         description:
@@ -498,6 +540,7 @@ options:
         description:
           - A readiness check, which runs in the service and succeeds once the service is ready. Give a string for
             C(/bin/sh) or a list of arguments. The command is stored in a label, so pass any password through C(env).
+          - If the command times out or is cancelled, the sandbox is stopped.
           - Without this option, the service is ready once it listens on a TCP port that its image exposes. If the image
             exposes no TCP port, the service counts as ready immediately.
           - A listener on loopback alone may be a temporary server, so it counts only after half of C(ready_timeout),
@@ -536,6 +579,13 @@ options:
       - The image needs C(stat), and also C(find) unless the module runs as root on the engine's machine. The limit of
         an existing workspace cannot be changed.
       - With or without this option, a sandbox that nearly fills the engine's disk is stopped.
+      - A sandbox that is already over the limit may run a command that adds nothing, so that you can delete files. One
+        that hinders the measurement, as with a very deep tree, is charged with all that the disk has lost.
+      - Unless the module runs as root on the engine's machine, a temporary container measures the files. On a writable
+        system, it cannot see deleted files that are held open. With Docker's containerd image store, empty files in the
+        system do not count.
+      - The size of one file is always limited. .NET 7 to 9 reportedly crash under such a limit, so
+        C(DOTNET_EnableWriteXorExecute) defaults to V(0), which is untested.
     type: raw
   user:
     description:
@@ -556,9 +606,16 @@ options:
     description:
       - Labels for the sandbox's containers, volumes and networks. Values are converted to strings as in O(env). Labels
         under O(label_prefix) are refused.
+      - There may be 1000 labels, each under 128KiB, and 1MiB in total.
     type: dict
   runtime:
-    description: The OCI runtime, such as V(runsc) for gVisor. If omitted, the engine's default runtime is used.
+    description:
+      - The OCI runtime, such as V(runsc) for gVisor. If omitted, the engine's default runtime is used.
+      - gVisor rules out O(allow), O(services), O(docker), O(setup), O(read_only=false), O(trust_image=false) and a
+        step's image. Podman ignores this option, so the task fails there.
+      - The task takes the engine's word for the runtime, and also reads the kernel's version if the name has C(runsc)
+        or C(gvisor). Under gVisor, it checks O(memory) against gVisor's total, and takes the engine's word for O(pids),
+        O(cpus), no-new-privileges and the lack of a network.
     type: str
   writable:
     description:
@@ -567,6 +624,11 @@ options:
         O(user). The files in it keep their owners and modes from the image.
       - Directories such as V(/usr), V(/usr/lib) and V(/etc) are refused, because the process that enforces O(ttl) (the
         lease keeper) could load code from them. A path that goes through a symbolic link is also refused.
+      - In full, a path must not be in or above C(/etc), the keeper's C(PATH) or a default library directory, nor in
+        C(/dev), C(/proc) or C(/sys).
+      - A probe also runs the keeper's C(sh), C(date) and C(sleep) with these directories emptied. The task fails if one
+        fails, or if a searched directory or C(/etc/ld.*) has become a dangling link. The probe misses an image whose
+        loader searches one of these directories for a library that also exists elsewhere.
     type: list
     elements: str
     default: []
@@ -580,6 +642,7 @@ options:
         C({a,b}). An entry that starts with C(!) takes back what earlier ones matched.
       - A pattern without a slash matches a name at any depth. A pattern with a slash matches the path relative to
         O(src), and its C(*) also matches slashes. A pattern with a trailing slash matches only directories.
+      - A pattern may have 4096 characters, and 256 expansions of its braces.
     type: list
     elements: str
     default: []
@@ -615,6 +678,11 @@ options:
         - A relative C(src) is searched for as in M(ansible.builtin.copy), first under C(files/). A relative C(dest) or
           C(log_path) starts in the playbook's directory, and V(.) means that directory. Vault-encrypted files are sent
           without being decrypted.
+        - The compression of ssh holds a transfer to about 30 MB a second. So after 16MiB, the transfer moves to a new
+          connection without it, unless that login would prompt.
+        - The task fails within C(api_timeout) if the controller cannot open a second session to the host. A request
+          that fails later is retried twice. A connection plugin without pipelining, such as C(paramiko_ssh), sends each
+          request in a temporary file, which a cancellation can leave behind.
     default: host
 """
 
@@ -626,6 +694,10 @@ options:
         C(no_log).
       - If output arrives too fast, only part of it is shown, with a count of the skipped bytes. C(log_path) still gets
         all output, up to C(max_log).
+      - After the first 256KiB, the limit is 16KiB a second, and each line counts 24 bytes extra. A slow terminal also
+        skips output, and never delays the command.
+      - Colours are shown if Ansible uses colour, and a progress bar is updated about twice a second. A command's output
+        always follows a C(|), but a long line that wraps can imitate a status line, so trust the task's result.
       - With live output, C(max_output) defaults to 512 bytes, or less in a job of many steps, so that a failed
         task's result stays short.
       - Live output requires the module's fully qualified collection name (FQCN) and a task without C(async). Otherwise
@@ -657,6 +729,10 @@ options:
           - The step runs as its own C(user), or else as the job's O(user) if that is set, or else as the default for
             its C(read_only). If that is not the job's user, the whole workspace is given to it for the step, and to the
             job's user afterwards.
+          - While it belongs to the step, the job's background processes may be unable to write there. Every file then
+            counts as changed if the disk runs low.
+          - If the job has a cache under C(~), the step gets the job's home. If the step times out, the whole sandbox is
+            stopped.
           - The image needs C(/bin/sh). This option is refused under gVisor.
         type: str
       read_only:

@@ -14,6 +14,9 @@ DOCUMENTATION:
       some of the files in the sandbox.
     - To verify the copy, the module looks up the last entry and the newest file in the sandbox. It does not read back
       the other files.
+    - Docker locks a container during a transfer, which delays a stop, so the transfer goes through a temporary
+      container. If that cannot be created, as on a full disk, the sandbox must be stopped first. The sandbox itself is
+      still locked for a path outside the volumes of a writable system, and to diagnose a loop of links.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name

@@ -16,6 +16,8 @@ DOCUMENTATION:
       files count towards the memory limit.
     - To add the user and group entries, the module derives a small image from O(image) the first time that an image and
       a user are combined. Later sandboxes reuse the derived image.
+    - If the engine refuses to commit that image, the sandbox runs the plain image, with a warning. With O(writable), or
+      for a service, the task fails instead.
     - If a stopped sandbox with the same settings exists, the module starts it. Replacing a sandbox that has different
       settings or has expired requires O(recreate).
     - If the task fails or is cancelled, the module removes what it created and verifies the removal. A volume that

@@ -11,6 +11,8 @@ DOCUMENTATION:
     - If the command times out or the task is cancelled, the module stops the container and verifies the stop. This ends
       every process that the command started. If the command exits by itself, the container and its background processes
       keep running.
+    - A stop covers the sandbox's sidecars too, and one that is not seen to stop is in RV(remaining). A restart starts
+      those that were running.
     - SIGINT, SIGTERM, SIGHUP, the task keyword C(timeout) and losing the controller all cancel the task. If the module
       is killed, for example when C(async) runs out, a watchdog process stops the container.
   extends_documentation_fragment:
@@ -55,6 +57,10 @@ DOCUMENTATION:
     - If the command fails, C(msg) shows the end of its output. There, as in RV(stdout), RV(stderr) and the log,
       only O(secrets) are masked.
     - Option values are never written to the build host's system log.
+    - Limits are detected from the kernel's counters, never from the output. A full file system is missed if the command
+      deletes its half-written file before it ends. The engine cannot tell a signal from an exit with the same code.
+    - If the sandbox has C(docker), this module does not notice that the inner engine has ended, or that an inner
+      container was killed for memory. M(buildhost.sandbox.sandbox_run) does.
   seealso:
     - module: buildhost.sandbox.sandbox_destroy
 

@@ -14,6 +14,19 @@ DOCUMENTATION:
       That user can always read the files, and nobody else can write to them. Files keep their other mode bits, and
       their modification times to the second.
     - A failed fetch leaves O(dest) unchanged. During the fetch, the disk needs room for both the old and the new files.
+    - A fetch from a running sandbox is not a snapshot. A file that shrinks fails the fetch. If O(src) is a single file,
+      growth is a warning, and any other change to its size or time fails the fetch.
+    - Podman ends an archive early where a file has vanished. So a running sandbox's directory is read twice there, and
+      the fetch fails if the second read gets further. That misses files that vanish at the same place both times.
+    - Fetches that share O(dest) take turns, and a rollback undoes only its own changes. This needs readable directories
+      and C(flock).
+    - If the module and its watchdog are both killed, a directory C(.sandbox-fetch-*) stays in O(dest) or its nearest
+      parent. If it has a file C(journal), its numbered files are the only copies of the files that were replaced. Line
+      N of the journal, counted from 0, is the path of file N.
+    - Docker locks a container during a transfer, which delays a stop, so the transfer goes through a temporary
+      container. If that cannot be created, as on a full disk, the sandbox must be stopped first. The sandbox itself is
+      still locked for a path in the image's C(/etc) or outside the volumes of a writable system, and to diagnose a loop
+      of links.
   extends_documentation_fragment:
     - buildhost.sandbox._common
     - buildhost.sandbox._common.name
@@ -24,6 +37,7 @@ DOCUMENTATION:
       description:
         - The file or directory in the sandbox, at most 128 directories deep. A relative path starts at C(/work/repo).
         - With a trailing slash, a directory's contents are fetched instead of the directory.
+        - A fetched path may have 3072 characters.
         - If O(src) is a symbolic link, it must point into the workspace. A path on a tmpfs, such as C(/tmp), is
           refused.
       type: str

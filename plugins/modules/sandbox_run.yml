@@ -38,6 +38,10 @@ DOCUMENTATION:
         - A directory whose contents are copied to C(/work/repo), on the machine that O(files_on) names, or a list of up
           to 100. Each is copied over the ones before it, over the checkout of O(git), and over a restored O(cache).
         - A git directory in it arrives without the logins in its configuration and logs.
+        - Its C(config), C(config.worktree) and the files that they include lose a URL's login and query,
+          C(credential.*), C(extraheader), C(sshCommand), and keys that end in C(token), C(password) or the like.
+          C(FETCH_HEAD), C(logs/) and git's other notes lose a URL's login and query. Commits, tracked files, hooks and
+          the logs of a reftable are sent as they are.
       type: raw
     git:
       description:
@@ -45,6 +49,8 @@ DOCUMENTATION:
           can reach only the repository's host, so the job's image needs no git.
         - An entry of O(credentials) for that host serves the clone. The job gets no access to the host unless O(allow)
           lists it.
+        - No hook or filter runs, so Git LFS files stay pointers. Repositories with SHA-256 ids are not supported.
+        - The steps get C(safe.directory=*) through C(GIT_CONFIG_COUNT), so git 2.38 and later works for any user.
       type: dict
       suboptions:
         repo:
@@ -62,7 +68,9 @@ DOCUMENTATION:
           type: int
           default: 20
         recursive:
-          description: Fetch submodules too, from the repository's host and from hosts in O(allow).
+          description:
+            - Fetch submodules too, from the repository's host and from hosts in O(allow).
+            - Each submodule gets its own C(.git) directory. Its URL must be C(https), C(http) or C(ssh).
           type: bool
           default: false
         key:
@@ -78,6 +86,8 @@ DOCUMENTATION:
         - In a pattern, C(*), C(?) and C([a-z]) match within a file name, including a leading dot, C(**) matches any
           number of directories, and C({a,b}) either word. An entry that starts with C(!) leaves out what earlier ones
           matched. Wildcards do not follow symbolic links. A file whose name is the pattern itself is one more match.
+        - A pattern may have 4096 characters, and 256 expansions of its braces. If one artifact fails, those that were
+          already fetched stay.
         - A link that an entry names or matches arrives as what it leads to. Several links to one file may arrive as
           hard links. A link inside a fetched directory stays a link if this job also fetches its target, and is
           otherwise listed in RV(refused).
@@ -95,7 +105,14 @@ DOCUMENTATION:
         - What an earlier run of the same job wrote there is removed, even if this run fails, unless it has been changed
           since. The same job is the same O(name) on the same host, or without one the same task, host and loop item.
           The record of it is in C(.sandbox-runs).
-        - All other files stay. For each artifact that matches one, a warning names the first.
+        - Renaming such a task, or adding a task of the same name to its file, makes it another job. A task with no
+          O(name) that is ad hoc, C(async), a copy of another task or called by its short name is the same job only with
+          exactly the same options.
+        - Check mode and refused options remove nothing. If this directory is the job's O(src), a file that was there
+          before the job wrote it is never removed. If the module is killed on the host, the earlier files stay until
+          the next run.
+        - All other files stay. For each artifact that matches one, a warning names the first. That search looks at no
+          more than 100,000 entries.
       type: path
     log_path:
       description:
@@ -103,6 +120,9 @@ DOCUMENTATION:
           sets no C(log_path) of its own, and ends with the verdict and C(msg). A job appends to a log that exists.
         - With O(files_on=controller), this file is on the controller, and its directory is created. A C(log_path) set
           on a step is always on the build host.
+        - After each step, the job waits for the controller to write the log. It waits for its remaining time, but at
+          least O(api_timeout) and at most 10m. If the log cannot be written, the step fails even with C(allow_failure).
+        - A job whose options or paths are refused writes nothing.
       type: path
     secrets:
       description:
@@ -126,6 +146,10 @@ DOCUMENTATION:
         - If a cache cannot be restored or saved, the module warns and continues, unless the workspace may hold a part
           of it. The image needs GNU coreutils or BusyBox in C(/bin) or C(/usr/bin). With coreutils, it needs C(find)
           only to restore files that are dated in the future.
+        - The image's own C(cp -a) makes the copy, and BusyBox's keeps only whole seconds. Cached files that are dated
+          in the future get the time of the restore.
+        - A stored cache is not replaced if this job failed to restore it, or removed one of its paths. Simultaneous
+          copies can together pass the disk's reserve.
       type: list
       elements: dict
       default: []
@@ -139,6 +163,7 @@ DOCUMENTATION:
           description:
             - Required. Up to 200 directories, files or patterns as in O(artifacts), below C(/work/repo) or the user's
               home, C(~). With a pattern, the directory before its first wildcard is read once more.
+            - The matches of the patterns must fit in 2000 files or directories.
           type: list
           elements: str
         fallback_keys:
@@ -188,7 +213,9 @@ DOCUMENTATION:
         on_failure:
           If the job fails, stop the sandbox and keep it for debugging. If the job is cancelled or stopped for
           filling the engine's disk, or the clone fails, or a service does not become ready,
-          the sandbox is still removed.
+          the sandbox is still removed. The message ends with the command that opens a shell in a kept sandbox, to be
+          run on the build host. The services, the proxy and the inner engine stay stopped, so that shell has no
+          network. It works until O(ttl) runs out.
       default: never
     timeout:
       description:
@@ -208,6 +235,8 @@ DOCUMENTATION:
     - If a step fails, C(msg) shows the end of its output. There, as in RV(steps) and the log, only C(secrets) and
       credentials are masked.
     - Each job writes one entry to the host's journal or syslog, unless the task has C(no_log).
+    - Of the options, that entry has only the name, the labels and the image. A module that is killed, or is given an
+      unknown option, writes none.
     - A background process must redirect its output, as in C(server >server.log 2>&1 &). The engine closes a step's
       stdout and stderr when the step ends, and a process that writes to them afterwards dies.
 
@@ -281,6 +310,7 @@ RETURN:
         and C(error), which says why an allowed destination could not be reached, or is null.
       - At most 200 destinations are listed, refused destinations first. A tunnel, such as an HTTPS connection, counts
         as one request. The host names come from the code in the sandbox, so do not trust them.
+      - Only the first 100,000 requests are counted. The list may be empty for a cancelled job.
     returned: always
     type: list
     elements: dict

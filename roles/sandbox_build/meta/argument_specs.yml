@@ -8,11 +8,14 @@ argument_specs:
       - Any other C(sandbox_build_OPTION) that is not null is passed to that option of C(sandbox_run), except
         C(files_on) and C(log_path). Set one that is not listed here as a variable, since Ansible takes only the listed
         ones as role parameters.
+      - If the job fails, the role fails for that host with the module's message. Check mode checks the paths and the
+        job's options, but cannot tell whether the host enforces the limits.
     options:
       sandbox_build_src:
         description:
           - The source directory on the controller, or a list of them. A relative path starts in the directory where you
             run Ansible. Give this, C(sandbox_build_git) or both.
+          - Devices, FIFOs and sockets in it are skipped. The results directory is never sent with it.
         type: raw
       sandbox_build_git:
         description: The repository to clone, as in the C(git) option of C(sandbox_run).
@@ -40,6 +43,11 @@ argument_specs:
       sandbox_build_dest:
         description:
           - The results directory on the controller. Each job replaces C(HOST/artifacts) and C(HOST/job.log) in it.
+          - It does so even if it fails or is cancelled before its first step. The earlier results are kept only if the
+            options are malformed, or the source or the host cannot be reached.
+          - Files that you add to C(HOST/artifacts) or change there stay. If that folder has no C(.sandbox-runs), all of
+            it is replaced.
+          - The log has mode 0600, and only secrets are masked in it.
         type: str
         default: sandbox-results
       sandbox_build_staging_dir:
@@ -52,6 +60,7 @@ argument_specs:
         description:
           - A name for the job, to keep the results of a build matrix apart. The results then go to
             C(HOST/NAME/artifacts) and C(HOST/NAME/job.log).
+          - In that path, C(/) and C($) become C(%2F) and C(%24).
         type: raw
       sandbox_build_live:
         description: Stream the output to the controller while the job runs.

@@ -8,8 +8,8 @@ argument_specs:
       - The pipeline passes exactly when every job that GitLab would have run has run here, and passed or may fail. An
         unsupported job keeps it from passing, unless it has C(allow_failure) or is in O(sandbox_pipeline_skip). A
         pipeline whose rules leave no job does not pass.
-      - Check mode runs no job. It lists each job's stage, image and needs, why a job is unsupported, and what is left
-        out.
+      - Check mode runs no job, and leaves the results as they are. It lists each job's stage, image and needs, why a
+        job is unsupported, and what is left out.
       - A host that is down from the start is a warning. A host that fails takes no more jobs. A job that it could not
         begin, and a job's C(retry), move to another host. An attempt whose teardown was not verified still fails the
         pipeline.
