@@ -45,7 +45,7 @@ test-workloads: tools
 
 test-docker: tools
 	$(READY) engine test workloads mirror docker
-	.venv/bin/python $(PYTEST) --engine=userns --sample $(SAMPLE) --share $(SHARE) $(addprefix --inner=,$(INNER)) tests/docker
+	.venv/bin/python $(PYTEST) --engine=userns --sample $(SAMPLE) $(addprefix --inner=,$(INNER)) tests/docker
 
 lint: tools
 	.venv/bin/ruff check

@@ -436,6 +436,7 @@ options:
         host's C(cgroup2) needs the mount option C(nsdelegate), which systemd sets. gVisor is refused.
       - Before the first command, the kernel is asked that the sidecar has no further privileges. The task is refused
         where an inner container could raise its limits.
+      - O(memory) must be at least 128MiB, and O(pids) 100. A C(--ulimit) above the host's is lowered to that.
       - Inner containers have no cgroup, so C(--memory) and C(--cpus) are ignored, and C(top), C(pause) and C(stats) do
         not work. Neither do setuid programs, 32-bit programs, uids over 65535, or the driver C(docker-container) of
         buildx.

@@ -27,6 +27,7 @@ DOCUMENTATION:
       description:
         - The file or directory to copy, on the machine that O(files_on) names. It may be at most 128 directories deep.
         - With a trailing slash, a directory's contents are copied instead of the directory.
+        - A git directory in it arrives without the logins in its configuration and logs, as in a job's C(src).
       type: path
       required: true
     dest:

@@ -26,7 +26,7 @@ def test_an_installed_collection_prunes_and_gates_a_merge_request(
     if source == "tarball":
         ansible.start("ansible-galaxy", "collection", "build", checkout, "--output-path", tmp_path).wait(rc=0)
         (origin,) = tmp_path.glob("*.tar.gz")
-        assert origin.stat().st_size < 800_000
+        assert origin.stat().st_size < 700_000
         with tarfile.open(origin) as tar:
             assert not [name for name in tar.getnames() if name.startswith(".") or name.endswith(".key")]
     ansible.start("ansible-galaxy", "collection", "install", origin).wait(rc=0)

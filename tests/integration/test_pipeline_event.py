@@ -73,6 +73,7 @@ class TestARepository:
         diff = f"\ndiff: {{image: '{PROXY_IMAGE}', script: git diff --name-only origin/trunk...HEAD}}"
         open_request(served, {".gitlab-ci.yml": RULES + diff})
         gate(0, version="refs/merge-requests/7/head", ref="trunk", images=[PROXY_IMAGE])
+        assert "The request changes '.gitlab-ci.yml', which judges it." in " ".join(pipelines.summary["warnings"])
         assert "deploy" in left_out(pipelines)
         assert "\n.gitlab-ci.yml\n" in pipelines.log("diff")
 

@@ -56,9 +56,9 @@ def repo(tmp_path):
     return tmp_path / "repo"
 
 
-def sent(repo):
+def sent(repo, *, of_job=True):
     """Returns the directory as a job gets it, having checked that the secret is nowhere in the archive."""
-    source = LocalSource(str(repo), Rules([]), "here", of_job=True)
+    source = LocalSource(f"{repo}/", Rules([]), "here", of_job=of_job)
     archive = b"".join(source.chunks(Placement("", [], os.getuid(), os.getgid()), lambda: None))
     assert b"SECRET" not in archive
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
@@ -101,6 +101,11 @@ def test_the_urls_in_gits_notes_are_cleaned_and_git_still_works(repo):
     assert git(copy, "status", "--porcelain") == ""
     assert "pull https://git.example.org/app.git" in git(copy, "reflog", "side")
     assert git(copy, "rev-parse", "FETCH_HEAD") == git(repo, "rev-parse", "HEAD")
+
+
+def test_sandbox_copy_leaves_a_login_out_too(repo):
+    git(repo, "remote", "add", "origin", URL)
+    assert "@" not in git(sent(repo, of_job=False), "remote", "get-url", "origin")
 
 
 def test_a_config_without_a_login_arrives_as_it_is(repo):

@@ -98,6 +98,10 @@ def make_plan(
     if secrets and not settings.is_trusted:
         withheld = ", ".join(dict.fromkeys(each.name for each in secrets))
         warnings.append(f"The pipeline is not trusted, so these secrets are held back: {withheld}.")
+    if event.merge_request and settings.config is None and settings.file in (event.changes or ()):
+        warnings.append(
+            f"The request changes {quoted(settings.file)}, which judges it. sandbox_pipeline_config rules that out."
+        )
     skipped = _split(settings.skipped, jobs)
     names = [*(name for job in jobs for name in _names_of(job)), *(each.name for each in pipeline.left_out)]
     for pattern in (each for each in skipped if not matches_any(names, [each])):

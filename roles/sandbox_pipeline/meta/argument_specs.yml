@@ -155,10 +155,11 @@ argument_specs:
             service, which is then not trusted. Each job with an engine gets a copy of all of them, which counts for
             C(disk).
           - A name that the run has not pushed comes from the real registry, if the allow-list has that. Tools that talk
-            to a registry themselves, such as kaniko, skopeo or C(docker manifest), do not see the stand-in. A job that
-            has a login can still push to any registry that you allow.
+            to a registry themselves, such as kaniko, skopeo or C(docker manifest), do not see the stand-in. Any other
+            registry in the allow-list gets a job's pushes, if it accepts them.
           - A trusted run pushes to the real registry. Allow it, and give C(CI_REGISTRY_USER) and
-            C(CI_REGISTRY_PASSWORD) as secrets.
+            C(CI_REGISTRY_PASSWORD) as secrets. An image that an earlier job may have pushed is pulled even if the host
+            has it, so the host needs a login too, as in C(registry_auth).
         type: str
       sandbox_pipeline_includes:
         description:

@@ -20,7 +20,9 @@ from .unpack import RECORDS
 Check = Callable[[], None]  # A check raises once the work has to end.
 
 
-class JobPacker(Packer):
+class SourcePacker(Packer):
+    """Leaves out the logins in git directories, and the records in a dest."""
+
     def __init__(self, uid: int, gid: int, exclude: Rules, mtime: int | None = None) -> None:
         super().__init__(uid, gid, exclude, mtime)
         self._git_files = GitFiles()
@@ -86,7 +88,7 @@ class LocalSource:
         return SourceInfo(os.path.basename(path), is_dir, contents, self._worktree_warnings())
 
     def chunks(self, placement: Placement, check: Check) -> Iterator[bytes]:
-        packer = (JobPacker if self._of_job else Packer)(placement.uid, placement.gid, self._exclude, placement.mtime)
+        packer = SourcePacker(placement.uid, placement.gid, self._exclude, placement.mtime)
         self.packed = packer.packed
         contents = self.describe(check).contents
         return packer.chunks(self._path, placement.name, placement.new_directories, contents=contents)
