@@ -10,7 +10,8 @@ from typing import Any
 
 from ...module_utils._ansible.worker.request import JobRequest
 from ...module_utils._base.errors import SandboxError
-from ...module_utils._sandbox.network.proxy_spec import DEFAULT_IMAGE
+from ...module_utils._job.git.options import server_of
+from ...module_utils._sandbox.network.proxy_spec import DEFAULT_IMAGE, AllowEntry
 from .host import Attempt, Host
 from .hosts import Hosts
 from .record import INFRASTRUCTURE
@@ -31,6 +32,12 @@ class SourceFailed(SandboxError):
 
 def git_options(host: HostSettings) -> dict[str, Any]:
     return dictionary("options.git", host.options.get("git"))
+
+
+def own_hosts(url: str) -> list[AllowEntry]:
+    """Return the repository's server, and its host's web ports."""
+    server = server_of(url)
+    return [server, server._replace(port=None)]
 
 
 def has_login(url: str, host: HostSettings) -> bool:

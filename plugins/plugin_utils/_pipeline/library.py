@@ -17,14 +17,15 @@ from ...module_utils._base.text.display import one_line, quoted
 from ...module_utils._base.units import MIB, format_size
 from ...module_utils._core.engine.deadline import Deadline
 from ...module_utils._job.git.options import server_of
-from ...module_utils._sandbox.network.proxy_spec import HTTP_PORT, HTTPS_PORT, AllowEntry, parse_allow_entry
+from ...module_utils._sandbox.network.proxy_spec import AllowEntry, parse_allow_entry
 from .._gitlab.jobs import include_name
 from .._gitlab.limits import MOST_INCLUDES, Unsupported, time_limits_paused
 from .._gitlab.origins import DEFAULT_REF, Fetched, Library, Origin
 from .._gitlab.pipeline import matches_any
 from .._gitlab.project import Directory
 from .._source import included
-from .cloning import Result, SourceFailed, clone_options, git_options, has_login, run_clones
+from .allow_list import entry_for
+from .cloning import Result, SourceFailed, clone_options, git_options, has_login, own_hosts, run_clones
 from .host import Host
 from .hosts import Hosts
 from .locations import DIRECTORY, DOWNLOAD, Location, locate, mapping_key, without_login
@@ -49,8 +50,7 @@ class HostLibrary(Library):
             self._own_url = f"https://{server_of(settings.url).host}/{settings.source.partition('/')[2]}"
         self._own_hosts: list[AllowEntry] = []
         with suppress(BadInput):  # A directory's remote can be anything.
-            own = server_of(settings.url or f"https://{server or ''}/")
-            self._own_hosts = [own, own._replace(port=None)]
+            self._own_hosts = own_hosts(settings.url or f"https://{server or ''}/")
         self._fetched: dict[Location, Fetched | Unsupported] = {}
         self._size = 0
         self._deadline = Deadline(_SECONDS_IN_ALL)
@@ -106,7 +106,7 @@ class HostLibrary(Library):
             each.admits(server.host, server.ports[0]) for each in (*self._own_hosts, *map(parse_allow_entry, given))
         ):
             raise Unsupported(
-                f"It is on {_entry(server)}, which is not the repository's host. Add that to sandbox_pipeline_allow, "
+                f"It is on {entry_for(*server)}, which is not the repository's host. Add that to sandbox_pipeline_allow, "
                 "or give another place in sandbox_pipeline_includes."
             )
 
@@ -136,7 +136,7 @@ class HostLibrary(Library):
         self._size = size
         project, commit, version = included.read_fetched(path)
         if not (location.is_mapped or _server(location) in self._own_hosts):
-            self.reached.add(_entry(_server(location)))
+            self.reached.add(entry_for(*_server(location)))
         return Fetched(project, included.DOWNLOADED if location.kind == DOWNLOAD else None, commit, version)
 
     def _request(self, location: Location, host: Host) -> JobRequest:
@@ -174,7 +174,3 @@ def _server(location: Location) -> AllowEntry:
             f"Nothing can be fetched from {quoted(without_login(location.address))}. "
             "Give a place for it in sandbox_pipeline_includes."
         ) from None
-
-
-def _entry(server: AllowEntry) -> str:
-    return str(server._replace(port=None) if server.port in (HTTP_PORT, HTTPS_PORT) else server)

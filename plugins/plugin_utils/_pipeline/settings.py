@@ -153,7 +153,8 @@ def dictionary(name: str, given: object) -> dict[str, Any]:
         return dict(check_type_dict(given or {}))
     except TypeError:
         raise BadInput(
-            f"sandbox_pipeline_{name} must be a dictionary. After -e, write '{{VARIABLE: {{key: value}}}}', with no =."
+            f"sandbox_pipeline_{name} must be a dictionary. "
+            f"After -e, write '{{sandbox_pipeline_{name.partition('.')[0]}: {{key: value}}}}', with no =."
         ) from None
 
 

@@ -13,7 +13,7 @@ from ansible.module_utils.common.validation import check_type_list
 from ...module_utils._ansible.worker.request import JobRequest, Output
 from ...module_utils._ansible.worker.tree import Tree
 from ...module_utils._base.files.options import read_exclude
-from ...module_utils._job.git.options import ScriptParts, server_of
+from ...module_utils._job.git.options import ScriptParts
 from .._gitlab.event import Event
 from .._gitlab.pipeline import Checkout
 from .._gitlab.project import Project
@@ -21,7 +21,7 @@ from .._source import lfs, repository
 from .._source.archive import ArchivedFiles, ArchivedProject
 from .._source.directory import SourceDirectory
 from .._source.facts import Facts, Revision
-from .cloning import SourceFailed, clone_options, git_options, has_login, run_clones
+from .cloning import SourceFailed, clone_options, git_options, has_login, own_hosts, run_clones
 from .host import Host
 from .hosts import Hosts
 from .requests import new_id
@@ -141,12 +141,8 @@ class RepositorySource:
         wanted = checkout or _PLAIN
         depth, submodules = wanted.depth, wanted.submodules
         git = {**(git_option(self._settings, host.settings) or {}), "version": version, "recursive": submodules}
-        server, goes_further = server_of(str(self._settings.url)), submodules or not wanted.skips_lfs
-        further = (
-            [str(server), str(server._replace(port=None)), *host.settings.options.get("allow", [])]
-            if goes_further
-            else None
-        )
+        goes_further, allowed = submodules or not wanted.skips_lfs, host.settings.options.get("allow", [])
+        further = [*map(str, own_hosts(str(self._settings.url))), *allowed] if goes_further else None
         options = clone_options(host.settings, git=git if depth is None else {**git, "depth": depth}, allow=further)
         request_id, answers = new_id(), repository.ANSWERS
         outputs = [Output(f"{request_id}.answers", [answers], is_checkout=True)]
