@@ -106,8 +106,8 @@ class HostLibrary(Library):
             each.admits(server.host, server.ports[0]) for each in (*self._own_hosts, *map(parse_allow_entry, given))
         ):
             raise Unsupported(
-                f"It is on {entry_for(*server)}, which is not the repository's host. Add that to sandbox_pipeline_allow, "
-                "or give another place in sandbox_pipeline_includes."
+                f"It is on {entry_for(*server)}, which is not the repository's host. "
+                "Add that to sandbox_pipeline_allow, or give another place in sandbox_pipeline_includes."
             )
 
     def _fetch(self, locations: Sequence[Location]) -> None:
