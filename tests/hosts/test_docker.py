@@ -66,9 +66,10 @@ def test_an_inner_container_cannot_raise_the_memory_limit_and_its_kill_fails_the
         mkdir /m; mount -t cgroup2 none /m; cat /m/memory.max
         echo max >/m/memory.max; echo max >/m/memory.swap.max; dd if=/dev/zero of=/dev/null bs=700M count=1
     """
-    job = docker_job(lab, docker_client, f"{BAD} base sh -c '{hog}' 2>/dev/null || echo $?", memory="500M")
+    job = docker_job(lab, docker_client, f"{BAD} --cgroupns private base sh -c '{hog}' || echo $?", memory="500M")
     result = lab.fails("run", "inner engine ran out of memory", **job)
-    assert (outputs(result)[0].split(), result["failure_kind"], lab.left()) == ([str(500 * 2**20), "137"], "limit", [])
+    assert outputs(result)[0].split() == [str(500 * 2**20), "137"], result["steps"][1]["stderr"]
+    assert (result["failure_kind"], lab.left()) == ("limit", [])
 
 
 @pytest.mark.user
