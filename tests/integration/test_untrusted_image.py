@@ -109,9 +109,9 @@ def test_an_image_cannot_lay_its_own_files_over_the_kernels(lab, outside):
     ]
     link = ("a", b"", {**LINK, "linkname": "/sys/fs"})
     image = make(lab.client, "VOLUME /a/cgroup", "VOLUME /sys/fs/cgroup", entries=[*forged, link])
-    lab.fails(
-        "run", "lays a volume over the kernel's own files", **lab.job(step("true"), image=image, trust_image=False)
-    )
+    result = lab.fails("run", **lab.job(step("true"), image=image, trust_image=False))
+    causes = "lays a volume over the kernel's own files", "path escapes from parent"  # Docker 28 refuses it by itself.
+    assert (any(each in result["msg"] for each in causes), result["steps"]) == (True, []), result["msg"]
     assert lab.left() == []
 
 
