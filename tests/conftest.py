@@ -54,6 +54,7 @@ def pytest_collection_modifyitems(config, items):
         return not (
             (needs_root and not machine.IS_ROOT)
             or (item.get_closest_marker("docker_only") and engines.KINDS[kind].podman)
+            or (item.get_closest_marker("host_root") and issubclass(engines.KINDS[kind], engines.RemappedDocker))
             or (kind != "docker" and re.search(r"fake|bad_input", item.name))  # These use no real engine.
             or ("proxy" in item.fixturenames and kind == "tls")
         )

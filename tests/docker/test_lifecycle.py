@@ -54,12 +54,12 @@ def test_a_docker_image_without_the_programs_is_named(lab, docker_client):
 @pytest.mark.docker_only("The hook is a runtime of its own.")
 @pytest.mark.parametrize(
     "change",
-    ["del(.linux.seccomp)", '.process.capabilities[] += ["CAP_SYS_ADMIN"]', ".linux.resources.pids.limit = 9999"],
+    ['s/"seccomp":/"ignored":/', 's/"CAP_NET_ADMIN"/&,"CAP_SYS_ADMIN"/g', 's/"pids":{"limit":/&9/'],
+    ids=["seccomp", "capability", "limit"],
 )
 def test_a_sidecar_with_more_than_was_asked_for_is_refused(lab, docker_client, change):
     hook = f"""for word; do
-      [ "$before" != --bundle ] || ! grep -q CAP_NET_ADMIN $word/config.json || {{
-        changed=$(jq '{change}' $word/config.json); printf %s "$changed" >$word/config.json; }}
+      [ "$before" != --bundle ] || ! grep -q CAP_NET_ADMIN $word/config.json || sed -i '{change}' $word/config.json
       before=$word
     done"""
     with lab.engine.before_runc(hook) as options:

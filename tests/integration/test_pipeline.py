@@ -136,7 +136,7 @@ def test_jobs_run_side_by_side_on_one_host_and_ctrl_c_ends_them_all(lab, start, 
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        ({"host_root": False}, "sandbox_pipeline_host_root=true"),
+        pytest.param({"host_root": False}, "sandbox_pipeline_host_root=true", marks=pytest.mark.host_root),
         ({"job": "a"}, "Unknown variable sandbox_pipeline_job. Is it sandbox_pipeline_jobs?"),
         ({"src": None, "repo": "./app"}, "For a directory, use sandbox_pipeline_src"),
         ({"options": {"memory": "lots"}}, "sandbox_pipeline_options: memory must be"),

@@ -95,10 +95,8 @@ def test_a_container_that_an_earlier_create_left_unstarted_does_not_run_on_witho
 
 
 @pytest.mark.root
+@pytest.mark.host_root
 @pytest.mark.parametrize("check_mode", [False, True])
 def test_docker_is_refused_on_an_engine_without_a_user_namespace(lab, check_mode):
-    if any("userns" in each for each in lab.client.info()["SecurityOptions"]):
-        lab.fails("run", "buildhost.sandbox.docker_image", **lab.job("true", docker=True), check_mode=check_mode)
-    else:
-        lab.fails("run", "userns-remap", **lab.job("true", docker=True), check_mode=check_mode)
+    lab.fails("run", "userns-remap", **lab.job("true", docker=True), check_mode=check_mode)
     assert lab.left() == []

@@ -15,7 +15,6 @@ IS_ROOT = os.geteuid() == 0
 PACKAGES = {
     "engine": ["docker.io", "busybox-static", "iproute2", "iptables"],
     "test": ["apache2-utils", "debootstrap", "docker-registry", "git", "openssh-server", "openssl", "procps", "sudo"],
-    "docker": ["jq"],
     "browser": ["chromium"],
     "matrix": ["catatonit", "podman", "runsc"],
     "hosts": ["debootstrap", "e2fsprogs", "gcc", "libc6-dev", "qemu-system-x86"],
