@@ -583,8 +583,8 @@ options:
       - A sandbox that is already over the limit may run a command that adds nothing, so that you can delete files. One
         that hinders the measurement, as with a very deep tree, is charged with all that the disk has lost.
       - Unless the module runs as root on the engine's machine, a temporary container measures the files. On a writable
-        system, it cannot see deleted files that are held open. With Docker's containerd image store, empty files in the
-        system do not count.
+        system, it cannot see deleted files that are held open. With Docker's containerd image store on another
+        machine, empty files in the system do not count.
       - The size of one file is always limited. .NET 7 to 9 reportedly crash under such a limit, so
         C(DOTNET_EnableWriteXorExecute) defaults to V(0), which is untested.
     type: raw

@@ -20,7 +20,7 @@ test:
   cache: {paths: [cached]}
   services: [{name: IMAGE, alias: web, command: [httpd, -f, -p, "8000", -h, /etc]}]
   script:
-    - until wget -Y off -qO /dev/null web:8000/writable 2>&1 | grep 404; do sleep 1; done
+    - for try in $(seq 30); do wget -Y off -qO served web:8000/group && break; sleep 1; done; test -s served
     - echo "got $(cat artifact) $(cat cached) $(wget -qO- files.test/hello)"
     - exit 3
 """

@@ -87,7 +87,7 @@ def test_a_job_whose_restore_helper_arrives_late_is_not_ok_without_its_steps(lab
     late, created, arrived = [], [], threading.Event()
 
     def lose_the_reply(exchange):
-        late.append(exchange)
+        late.append((exchange, exchange.swallow_body()))
         exchange.client.sendall(b"no reply at all\r\n\r\n")
         assert arrived.wait(60)
 
@@ -95,7 +95,8 @@ def test_a_job_whose_restore_helper_arrives_late_is_not_ok_without_its_steps(lab
         reply = []
         exchange.forward(reply.append)
         if late and not arrived.is_set():
-            late[0].forward(created.append)
+            create, body = late[0]
+            create.forward(created.append, body=body)
             arrived.set()
         exchange.client.sendall(b"".join(reply))
 

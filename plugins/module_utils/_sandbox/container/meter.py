@@ -142,7 +142,17 @@ def space_at(path: str) -> Space:
 def process_ids(container: objects.Container) -> list[int]:
     """Return the container's processes as this host numbers them, or none if it runs on another machine."""
     directories = list(_cgroups(container.id).values())
-    return sorted(int(pid) for directory in directories[:1] for pid in _lines(f"{directory}/cgroup.procs"))
+    groups = (group for directory in directories[:1] for group, _, _ in os.walk(directory))
+    return sorted(int(pid) for group in groups for pid in _lines(f"{group}/cgroup.procs"))
+
+
+def with_layer(container: objects.Container) -> objects.Container:
+    """Docker's containerd store does not tell where a container's layer is. The kernel does, if this is its host."""
+    for pid in process_ids(container)[:1] if not container.layer else []:
+        for line in _lines(f"/proc/{pid}/mounts"):
+            if upper := re.match(r"\S+ / overlay \S*\bupperdir=(/[^,\\ ]+)[, ]", line):
+                return container._replace(layer=upper[1])
+    return container
 
 
 def _ask_inside(engine: Engine, main: objects.Container, script: str, *arguments: str) -> str:
@@ -157,12 +167,13 @@ def _cgroups(container_id: str) -> dict[str, str]:
     """Return the container's cgroup directory for each controller, or {} if it is not on this host."""
     # The engine's pids may be those of another namespace, so every process is searched for the container's id.
     # The pattern excludes Podman's conmon, whose cgroup has the same id in its name.
-    own = re.compile(rf"/(docker[-:]|libpod-)?{re.escape(container_id)}(\.scope)?(/|$)")
+    # crun puts the processes in a group below. Any other there is one that an inner engine has made.
+    own = re.compile(rf"[^:]*:([^:]*):(.*?/(docker[-:]|libpod-)?{re.escape(container_id)}(\.scope)?(/container)?)(/|$)")
     for pid in sorted((int(name) for name in os.listdir("/proc") if name.isdecimal()), reverse=True):
         found = {}
         for line in _lines(f"/proc/{pid}/cgroup"):
-            if own.search(line):
-                _, controllers, path = line.split(":", 2)
+            if match := own.match(line):
+                controllers, path = match[1], match[2]
                 for controller in COUNTER_FILES.keys() & controllers.split(","):
                     if os.path.exists(f"/sys/fs/cgroup/{controller}{path}/cgroup.procs"):
                         found[controller] = f"/sys/fs/cgroup/{controller}{path}"

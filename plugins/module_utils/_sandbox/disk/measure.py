@@ -96,7 +96,7 @@ class DiskMeter:
             for each in container.mounts
             if each.type == "volume" and each.writable
         }
-        self._writable = [each for each in containers if not each.read_only]
+        self._writable = [meter.with_layer(each) for each in containers if not each.read_only]
         self._layers = [each.layer for each in self._writable if each.layer]
         self._etc_files = sorted({path for each in self._writable for path in each.etc_files.values()})
         self.is_on_host = self._engine_root() is not None

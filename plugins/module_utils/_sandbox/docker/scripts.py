@@ -149,6 +149,7 @@ def _nested(spec: DockerSpec, has_proxy: bool) -> str:
 mount -t proc proc /proc
 mkdir /run/sys /run/bin; mount -t sysfs -o ro sysfs /run/sys
 mount --rbind /sys/fs/cgroup /run/sys/fs/cgroup; mount --move /run/sys /sys
+[ ! -w /sys/fs/cgroup ] || mount -o remount,bind,ro /sys/fs/cgroup  # Rootless Podman leaves it writable.
 mount -t tmpfs tmpfs /etc/docker
 printf '%s\\n' {shlex.join(hosts)} >/run/hosts; mount --bind /run/hosts /etc/hosts
 echo nameserver {_GATEWAY} >/run/resolv.conf; mount --bind /run/resolv.conf /etc/resolv.conf
