@@ -109,7 +109,7 @@ bench:
 	@PYTHONPATH=.collections exec .cache/venv-bench/bin/python -m dev.bench $(ROWS)
 
 bench-quick:
-	@$(MAKE) --no-print-directory bench ROWS=--quick
+	@$(MAKE) --no-print-directory bench ROWS="--quick $(ROWS)"
 
 tools:
 	@dev/venv .venv dev/requirements/test.txt

@@ -74,8 +74,8 @@ QUICK_ROWS = ["exec", "prune", "steps", "bare", "job", "role", "pipeline", "thir
 
 
 def main(names: list[str]) -> None:
-    if names == ["--quick"]:
-        names, Rig.seconds_for_pairs = QUICK_ROWS, 25
+    if names[:1] == ["--quick"]:
+        names, Rig.seconds_for_pairs = names[1:] or QUICK_ROWS, 25
     if not machine.IS_ROOT or not set(names) <= ROWS.keys():
         sys.exit(f"The benchmark needs root, for its private engine. Its rows are: {' '.join(ROWS)}")
     machine.end_on_signals()
