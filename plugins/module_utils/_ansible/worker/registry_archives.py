@@ -20,13 +20,13 @@ from typing import IO
 
 from ..._base.errors import SandboxError, VerificationFailed
 from ..._base.files.archive import Archive
+from ..._base.files.pack import padding
 from ..._base.units import MIB, format_size
 from ..._core.engine.engine import Engine
 from ..._core.resources.objects import Resource
 from ..._sandbox.docker.registry import PUSHED, STORE
 from ..._sandbox.docker.scripts import FRONT_UID
 from .packing import LEAST_FREE
-from .tree import padding
 
 MOST_LINKS = 10_000
 _TOP = f"{posixpath.basename(PUSHED)}/docker/registry/v2"

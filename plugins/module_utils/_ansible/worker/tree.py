@@ -12,7 +12,7 @@ import tarfile
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
-from ..._base.files.pack import Packed
+from ..._base.files.pack import Packed, padding
 from ..._base.files.patterns import Parts
 from ..._base.files.source import Check, Placement, SourceInfo
 from ..._base.units import MIB
@@ -27,10 +27,6 @@ class Tree(NamedTuple):
 
     name: str  # That of its file, on a host and on the controller.
     last: str  # The name of its last entry, by which a job verifies its arrival.
-
-
-def padding(size: int) -> bytes:
-    return bytes(-size % tarfile.BLOCKSIZE)
 
 
 class TreeWriter:

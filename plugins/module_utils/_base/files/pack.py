@@ -42,7 +42,7 @@ def small_archive(entries: Sequence[Entry]) -> bytes:
     pieces = []
     for name, mode, uid, gid, content in entries:
         kind, data = tarfile.DIRTYPE if content is None else tarfile.REGTYPE, content or b""
-        pieces += [_header(name, kind, mode, time.time_ns(), uid, gid, len(data)), data, _padding(len(data))]
+        pieces += [_header(name, kind, mode, time.time_ns(), uid, gid, len(data)), data, padding(len(data))]
     return b"".join(pieces) + _END
 
 
@@ -67,7 +67,7 @@ def repack(archive: Archive, out: IO[bytes]) -> None:
         out.write(plain.tobuf(tarfile.PAX_FORMAT))
         if plain.size:
             archive.copy_content(member, out)
-            out.write(_padding(plain.size))
+            out.write(padding(plain.size))
     out.write(_END)
 
 
@@ -153,7 +153,7 @@ class Packer:
         yield _header(name, kind, stat.S_IMODE(info.st_mode), mtime_ns, *self._owner, size, link)
         if size:
             yield from file_content(path, size) if data is None else [data]
-            yield _padding(size)
+            yield padding(size)
 
 
 def file_content(path: str, size: int) -> Iterator[bytes]:
@@ -170,7 +170,7 @@ def file_content(path: str, size: int) -> Iterator[bytes]:
         os.close(fd)
 
 
-def _padding(size: int) -> bytes:
+def padding(size: int) -> bytes:
     return bytes(-size % tarfile.BLOCKSIZE)
 
 

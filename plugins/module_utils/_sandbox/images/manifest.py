@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..._base.errors import PreconditionFailed
 from ..._base.files.archive import Archive, BrokenArchive
-from ..._base.files.pack import small_archive
+from ..._base.files.pack import padding, small_archive
 from ..._base.units import MIB
 from ..._base.workspace import Entry
 from ..disk.space import LEAST_PER_FILE, Amount
@@ -73,8 +73,8 @@ class StoredImage(NamedTuple):
             entry.size = self.blobs.size_of(digest) or 0
             yield entry.tobuf(tarfile.GNU_FORMAT)
             yield from self.blobs.chunks(digest)
-            if padding := bytes(-entry.size % tarfile.BLOCKSIZE):
-                yield padding
+            if zeros := padding(entry.size):
+                yield zeros
         manifest = [{"Config": config_file, "RepoTags": [name], "Layers": [files[each] for each in self.layers]}]
         small = {config_file: config, "manifest.json": json.dumps(manifest).encode()}
         yield small_archive([Entry(file, 0o644, 0, 0, content) for file, content in small.items()])
