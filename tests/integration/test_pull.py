@@ -78,16 +78,24 @@ def test_a_pull_is_tried_three_times_if_the_trouble_may_pass(lab, publish, proxy
     assert (limit.hits, lab.sh("echo $VERSION")) == (4, "6")
 
 
-def test_an_error_inside_a_pulls_200_stream_is_a_failure(lab, proxy):
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (b'{"errorDetail": {"message": "no space"}, "error": "no space"}\n', "[200] no space"),
+        (b'{"errorDetail": {"code": 1}}\n', "pull-image"),
+    ],
+    ids=["with_words", "without_words"],
+)
+def test_an_error_inside_a_pulls_200_stream_is_a_failure(lab, proxy, error, words):
     def fails_half_way(exchange):
         events = [
             b'{"status": "Downloading"}\n',
-            b'{"errorDetail": {"message": "no space"}, "error": "no space"}\n',
+            error,
             b"",
         ]
         body = b"".join(b"%x\r\n%b\r\n" % (len(event), event) for event in events)
         exchange.client.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + body)
 
     proxy.on("POST /images/create", fails_half_way)
-    lab.fails("create", "[200] no space", name="box", image=lab.image, pull="always")
+    lab.fails("create", words, name="box", image=lab.image, pull="always")
     assert lab.left() == []

@@ -330,7 +330,8 @@ class Engine(Runner):
 
 
 def _raise_reported_error(call: Call, event: Any) -> None:
-    if words := event.get("error") or (event.get("errorDetail") or {}).get("message"):
+    if event.get("error") or event.get("errorDetail"):
+        words = event.get("error") or event["errorDetail"]["message"]
         raise errors.Refused(call.op, call.ref, call.response.status_code, words)
 
 
