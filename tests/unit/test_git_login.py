@@ -1,13 +1,17 @@
 """No login in a git directory gets into a job's source, and git still reads what does."""
 
+import base64
 import io
 import os
+import random
 import tarfile
+import zlib
 
 import pytest
 
 from ansible_collections.buildhost.sandbox.plugins.module_utils._base.files.git_files import without_login
 from ansible_collections.buildhost.sandbox.plugins.module_utils._base.files.patterns import Rules
+from ansible_collections.buildhost.sandbox.plugins.module_utils._base.files.reftable import without_log
 from ansible_collections.buildhost.sandbox.plugins.module_utils._base.files.source import LocalSource, Placement
 from tests.support.machine import sh
 from tests.support.trees import plant
@@ -111,3 +115,54 @@ def test_sandbox_copy_leaves_a_login_out_too(repo):
 def test_a_config_without_a_login_arrives_as_it_is(repo):
     plant(repo, {".git/config": '# Mine.\n[remote "o"]\n  url=git@host:a\n'})
     assert (sent(repo) / ".git/config").read_bytes() == (repo / ".git/config").read_bytes()
+
+
+# Git 2.56 wrote each pair for one update of a branch, with the reason "pull URL": with a reflog, and without.
+REFTABLES = {
+    "sha1": (
+        "UkVGVAEAEAAAAAAAAAAAAQAAAAAAAAACcgAAYQAjSEVBRAAPcmVmcy9oZWFkcy9tYWluAHlyZWZzL2hlYWRzL21haW4B2f3qbnPJLKju"
+        "WwgjO7tLf7aQWXAAABwAADMAAmcAARh42mPI9HB1dGH4DwF/GbCAm39f5RWf1FnxLppD2Xq3d/22CZEFjCW8JQ6pFYm5BTmpevlF6U23"
+        "X00GKjUsKM3JUcgoKSkottLXLy1OLbIKdnUOcg1xSM8s0UNSr59YUKAHFONiaHAsSk0r1s9ITUwp1s9NzMwbQLcwsDAwtDAwAQAVdGGB"
+        "UkVGVAEAEAAAAAAAAAAAAQAAAAAAAAACAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAGEAAAAAAAAAAB7u1c8=",
+        "UkVGVAEAEAAAAAAAAAAAAQAAAAAAAAACcgAAYQAjSEVBRAAPcmVmcy9oZWFkcy9tYWluAHlyZWZzL2hlYWRzL21haW4B2f3qbnPJLKju"
+        "WwgjO7tLf7aQWXAAABwAADMAAlJFRlQBABAAAAAAAAAAAAEAAAAAAAAAAgAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+        "AAAAAABV9kAo",
+    ),
+    "sha256": (
+        "UkVGVAIAEAAAAAAAAAAAAQAAAAAAAAACczI1NnIAAHEAI0hFQUQAD3JlZnMvaGVhZHMvbWFpbgB5cmVmcy9oZWFkcy9tYWluAdyEVa9O"
+        "ZAX/XzzSxKP0YH/TcZrJ33kfPmelG+m1hAIAAAAgAAA3AAJnAAFIeNpjyPRwdXRh+A8BfxkIgDstoev9Ulj/x9tcOrL4S0L95cJZJ+9X"
+        "ytulL5V+ubWFiYGxhLfEIbUiMbcgJ1Uvvyi96faryUBthgWlOTkKGSUlBcVW+vqlxalFVsGuzkGuIQ7pmSV6SOr1EwsK9IBiXAwNjkWp"
+        "acX6GamJKcX6uYmZeYPQjQwsDAxzGJgAb9ttZ1JFRlQCABAAAAAAAAAAAAEAAAAAAAAAAnMyNTYAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+        "AAAAAAAAAAAAcQAAAAAAAAAAmksXDg==",
+        "UkVGVAIAEAAAAAAAAAAAAQAAAAAAAAACczI1NnIAAHEAI0hFQUQAD3JlZnMvaGVhZHMvbWFpbgB5cmVmcy9oZWFkcy9tYWluAdyEVa9O"
+        "ZAX/XzzSxKP0YH/TcZrJ33kfPmelG+m1hAIAAAAgAAA3AAJSRUZUAgAQAAAAAAAAAAABAAAAAAAAAAJzMjU2AAAAAAAAAAAAAAAAAAAA"
+        "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAH2TwJg=",
+    ),
+}
+
+
+def with_table(repo, table):
+    (repo / ".git/reftable").mkdir()
+    (repo / ".git/reftable/1.ref").write_bytes(table)
+    return (sent(repo) / ".git/reftable/1.ref").read_bytes()
+
+
+@pytest.mark.parametrize("hash_name", REFTABLES)
+def test_a_reftable_arrives_as_git_writes_it_without_a_reflog(repo, hash_name):
+    logged, plain = map(base64.b64decode, REFTABLES[hash_name])
+    assert b"SECRET" in zlib.decompressobj().decompress(logged[logged.index(b"x\xda") :])
+    assert with_table(repo, logged) == plain
+
+
+def test_a_reftable_that_is_only_a_log_arrives_empty():
+    logged, plain = map(base64.b64decode, REFTABLES["sha1"])
+    header, log, footer = logged[:24], logged[len(plain) - 68 : -68], plain[-68:]
+    assert without_log(header + log + footer) == header + footer
+
+
+def test_what_has_no_log_or_is_no_reftable_is_left_alone():
+    plain = base64.b64decode(REFTABLES["sha1"][1])
+    assert without_log(plain) is None
+    chance = random.Random(1)
+    for size in range(92):
+        assert without_log((plain[:5] + chance.randbytes(size))[:size]) is None

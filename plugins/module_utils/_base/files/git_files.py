@@ -4,12 +4,16 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
+
+from . import reftable
 
 _FOLDERS_WITH_URLS = "logs", "remotes", "branches", "lfs/logs"
 _FIRST_BLOCK = 8000  # Git too calls a file binary if this much of it has a null byte.
@@ -138,6 +142,7 @@ class GitFiles:
 
     def __init__(self) -> None:
         self._cleaners: dict[tuple[int, int], Callable[[str], str]] = {}
+        self._reftables: set[tuple[int, int]] = set()
 
     def visit(self, directory: str) -> None:
         """Look at a directory, before any of its files is packed."""
@@ -151,6 +156,8 @@ class GitFiles:
 
     def cleaned(self, path: str, info: os.stat_result) -> bytes | None:
         """Return the file's content without logins, or None if it is to be packed as it is."""
+        if (info.st_dev, info.st_ino) in self._reftables:
+            return reftable.without_log(Path(path).read_bytes())
         clean = self._cleaners.get((info.st_dev, info.st_ino))
         text = _text(path, is_config=clean is config_without_logins) if clean else None
         return clean(text).encode(errors="surrogateescape") if clean and text is not None else None
@@ -162,6 +169,7 @@ class GitFiles:
                     self._add_config(f"{git_directory}/{name}")
                 else:
                     self._add(f"{git_directory}/{name}", text_without_logins)
+        self._reftables.update(filter(None, map(_inode, glob.glob(f"{glob.escape(git_directory)}/reftable/*"))))
         for folder in _FOLDERS_WITH_URLS:
             for top, _, names in os.walk(f"{git_directory}/{folder}"):
                 for name in names:
@@ -175,13 +183,19 @@ class GitFiles:
 
     def _add(self, path: str, clean: Callable[[str], str]) -> bool:
         """Note how the file is to be cleaned, and return whether that is news."""
-        with suppress(OSError, ValueError):
-            info = os.stat(path)
-            key = info.st_dev, info.st_ino
-            if stat.S_ISREG(info.st_mode) and self._cleaners.get(key) not in (clean, config_without_logins):
-                self._cleaners[key] = clean
-                return True
-        return False
+        inode = _inode(path)
+        if inode is None or self._cleaners.get(inode) in (clean, config_without_logins):
+            return False
+        self._cleaners[inode] = clean
+        return True
+
+
+def _inode(path: str) -> tuple[int, int] | None:
+    """Return the device and inode of the regular file that the path leads to."""
+    with suppress(OSError, ValueError):
+        info = os.stat(path)
+        return (info.st_dev, info.st_ino) if stat.S_ISREG(info.st_mode) else None
+    return None
 
 
 def _text(path: str, *, is_config: bool) -> str | None:
