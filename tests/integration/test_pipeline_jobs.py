@@ -212,6 +212,22 @@ def test_retry_runs_only_what_did_not_pass_on_the_same_tree_with_its_artifacts_a
     assert "had another value for trusted" in pipelines.start(pipeline, retry=True, trusted=True).wait(rc=2).output
 
 
+def test_a_retry_repeats_a_job_whose_artifacts_did_not_reach_dest(pipelines):
+    run = pipelines.start("build: {script: [sleep 5, touch built], artifacts: {paths: [built]}}")
+    wait_for(lambda: (pipelines.dest / "build").exists(), "the job to start")
+    (pipelines.dest / "build/artifacts").symlink_to("elsewhere")
+    assert "The artifacts of 'build' are not in dest" in run.wait(rc=2).output
+    (pipelines.dest / "build/artifacts").unlink()
+    pipelines.start(None, src=str(pipelines.app), retry=True).wait(rc=0)
+    assert "build/artifacts/built" in pipelines.files()
+
+
+def test_a_dotenv_report_of_too_many_files_fails_its_job_and_is_never_cut(pipelines):
+    script = "for n in $(seq 21); do echo V$n=1 >$n.env; done"
+    pipelines.start(f"a: {{script: '{script}', artifacts: {{reports: {{dotenv: '*.env'}}}}}}").wait(rc=2)
+    assert "has 21 files, and at most 20 are read" in pipelines.jobs["a"]["msg"]
+
+
 def test_a_rerun_removes_the_last_runs_files_and_keeps_the_users_own(pipelines):
     pipelines.start("a: {script: touch old edited, artifacts: {paths: [old, edited]}}\nb: {script: 'true'}").wait(rc=0)
     plant(pipelines.dest, {"a/artifacts/edited": "mine", "b/notes": "mine"})

@@ -17,7 +17,8 @@ from .._gitlab.project import Project
 
 MOST_FAILED_TESTS = 50
 _DEEPEST_XML = 100
-_MOST_FILES, _LARGEST_JUNIT, _LARGEST_DOTENV = 2000, 30 * MIB, 64 * KIB
+_LARGEST_JUNIT = 30 * MIB
+_MOST_DOTENV_FILES, _LARGEST_DOTENV = 20, 64 * KIB
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Tests:
 
 
 def _files(artifacts: Project, patterns: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(name for pattern in patterns for name in artifacts.matching(pattern)))[:_MOST_FILES]
+    return list(dict.fromkeys(name for pattern in patterns for name in artifacts.matching(pattern)))
 
 
 def read_junit(artifacts: Project, patterns: Sequence[str], secrets: Secrets, check: Callable[[], None]) -> Tests:
@@ -40,7 +41,8 @@ def read_junit(artifacts: Project, patterns: Sequence[str], secrets: Secrets, ch
         try:
             _JUnitReader(tests, secrets).parse(artifacts.read(name, _LARGEST_JUNIT))
         except (expat.ExpatError, SandboxError, ValueError, LookupError):  # The last two are for an odd encoding.
-            tests.unreadable.append(one_line(name))
+            if len(tests.unreadable) < MOST_FAILED_TESTS:
+                tests.unreadable.append(one_line(name))
     return tests
 
 
@@ -95,8 +97,10 @@ class _JUnitReader:
 
 def read_dotenv(artifacts: Project, patterns: Sequence[str]) -> dict[str, str]:
     """As in GitLab, each line is NAME=value, and quotes are part of the value."""
-    variables = {}
-    for name in _files(artifacts, patterns)[:20]:
+    variables, names = {}, _files(artifacts, patterns)
+    if len(names) > _MOST_DOTENV_FILES:
+        raise SandboxError(f"The dotenv report has {len(names)} files, and at most {_MOST_DOTENV_FILES} are read.")
+    for name in names:
         lines = artifacts.read(name, _LARGEST_DOTENV).decode("utf-8-sig", errors="replace").splitlines()
         for number, line in enumerate(lines, 1):
             if match := re.fullmatch(r"\s*([A-Za-z0-9_]+)\s*=([^\0]*)", line):

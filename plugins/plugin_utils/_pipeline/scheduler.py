@@ -17,10 +17,11 @@ from typing import Any
 from ...module_utils._ansible.worker.request import JobRequest
 from ...module_utils._ansible.worker.tree import Tree
 from ...module_utils._base.errors import SandboxError
-from ...module_utils._base.files.log import LocalLog
+from ...module_utils._base.files.log import JOB_LINE, LocalLog
 from ...module_utils._base.text.display import quoted
 from ...module_utils._base.text.secrets import Secrets
 from ...module_utils._core.engine.deadline import Deadline
+from ...module_utils._job.verdict import ARTIFACT, STEP, TIMEOUT
 from .._gitlab.pipeline import Checkout, Job
 from .._source.archive import ArchivedFiles, ArchivedProject
 from .._source.lfs import first_lfs_pointer
@@ -102,13 +103,13 @@ class Scheduler:
         before = self._announced, len(self._unpacking)
         for name in [name for name, future in self._reading.items() if future.done()]:
             self.board.end(name, self._reading.pop(name).result())
-        for name in [name for name, future in self._unpacking.items() if future.done() and name not in self._reading]:
-            self._note_unpacked(name, self._unpacking.pop(name))
         for host in self._hosts.all.values():
             if host.has_ended and host.profile and not self._is_interrupted:
                 self._lose(host.name, str(host.failure))
         has_started = False
-        self._announce_endings()
+        self._announce_endings()  # This comes first, so that only `_note_unpacked` saves a job that has artifacts.
+        for name in [name for name, future in self._unpacking.items() if future.done() and name not in self._reading]:
+            self._note_unpacked(name, self._unpacking.pop(name))
         while not self._is_interrupted and (claimed := self.board.claim()):
             has_started = True
             self._start(claimed[0], self._hosts.all[claimed[1]])
@@ -180,7 +181,7 @@ class Scheduler:
         if is_the_hosts and not result.get("verified") and not self._is_interrupted:
             self._lose(host, "A job could not be verified there.")
         if not result.get("name"):  # The job has not written its verdict.
-            self._append_to_log(job.name, f"=== {record.msg}\n".encode(errors="replace"))
+            self._append_to_log(job.name, f"{JOB_LINE} {record.msg}\n".encode(errors="replace"))
         has_not_begun = is_the_hosts and not (result.get("steps") or has_leftovers) and self.board.can_move(job.name)
         may_retry = self._retries[job.name] < job.retry.most and (
             record.failure_kind in job.retry.kinds or (record.failure_kind and result.get("rc") in job.retry.exit_codes)
@@ -247,9 +248,9 @@ def _record_of(job: Job, running: JobRecord, result: Mapping[str, Any]) -> JobRe
         return replace(record, msg="\n".join(result["warnings"]))
     record.quoted_lines = result.get("quoted_lines", [])
     kind, msg = result.get("failure_kind") or INFRASTRUCTURE, result["msg"]
-    if kind == "timeout" and job.asked_timeout:
+    if kind == TIMEOUT and job.asked_timeout:
         msg += f"\nThe file asks for {job.asked_timeout:g} s. To allow that, raise timeout in sandbox_pipeline_options."
-    has_allowed_code = kind == "step" and result.get("rc") in job.allowed_exit_codes
+    has_allowed_code = kind == STEP and result.get("rc") in job.allowed_exit_codes
     # A leftover, or not knowing, is never allowed.
     is_clean = result.get("verified") and not result.get("remaining") and not result.get("cancelled")
     has_run = kind != INFRASTRUCTURE or result.get("steps")
@@ -259,7 +260,7 @@ def _record_of(job: Job, running: JobRecord, result: Mapping[str, Any]) -> JobRe
 
 
 def _with_reports(job: Job, record: JobRecord, path: str, secrets: Secrets) -> JobRecord:
-    deadline = Deadline(_TIME_FOR_REPORTS)
+    deadline, junit = Deadline(_TIME_FOR_REPORTS), job.artifacts.junit
 
     def check() -> None:
         if deadline.passed():
@@ -267,10 +268,14 @@ def _with_reports(job: Job, record: JobRecord, path: str, secrets: Secrets) -> J
 
     try:
         files = ArchivedProject(ArchivedFiles(path))
-        record.tests = asdict(read_junit(files, job.artifacts.junit, secrets, check)) if job.artifacts.junit else None
-        record.dotenv = read_dotenv(files, job.artifacts.dotenv)
+        try:
+            record.tests = asdict(read_junit(files, junit, secrets, check)) if junit else None
+        finally:  # Later jobs may run even if this one fails, and then they need its variables.
+            record.dotenv = read_dotenv(files, job.artifacts.dotenv)
     except SandboxError as error:
         if record.status == PASSED:
             record.status, record.blocks_dependents = (ALLOWED_FAILURE, False) if job.allow_failure else (FAILED, True)
-            record.msg, record.failure_kind = str(error), "artifact"
+            record.msg, record.failure_kind = str(error), ARTIFACT
+        else:
+            record.msg += f"\n{error}"
     return record
