@@ -215,6 +215,16 @@ def test_a_save_does_not_replace_a_cache_with_less(lab, proxy):
     assert lab.ok("run", **lab.job("rm a/f b/f", cache=cache))["cache"][0]["saved"]
 
 
+def test_a_save_whose_log_is_empty_does_not_replace_a_cache(lab, proxy):
+    store(lab, "k", ["a", "b"], "mkdir a b; touch a/f b/f")
+    stored, cache = lab.left(), [{"key": "k", "paths": ["a", "b"], "save": True, "restore": False}]
+    met = on_copier(proxy, "GET /containers/.*/logs", faults.answer(200))
+    (warning,) = lab.ok("run", **lab.job("mkdir a", cache=cache))["warnings"]
+    assert len(met) == 1
+    assert "does not tell whether all of its paths were copied" in warning
+    assert lab.left() == stored
+
+
 def test_max_size_counts_the_holes_that_the_copy_would_fill(lab):
     result = lab.ok("run", **lab.job("mkdir c; truncate -s 100M c/f", cache=entry(save=True, max_size="1MiB")))
     assert (["larger than max_size" in each for each in result["warnings"]], lab.left()) == ([True], [])

@@ -68,7 +68,7 @@ def _report(process):
         "pids.max": host["PidsLimit"],
         "cpu.max": f"{host['NanoCpus'] // 10**4} 100000",
         "Uid": process.container.uid,
-        "CapBnd": "0" if host["CapDrop"] == ["ALL"] else "a80425fb",
+        "CapBnd": "0" * 16 if host["CapDrop"] == ["ALL"] else "00000000a80425fb",
         "NoNewPrivs": int("no-new-privileges" in host["SecurityOpt"]),
         "root": "ro" if host["ReadonlyRootfs"] else "rw",
         **({} if host["NetworkMode"] == "none" else {"interface": "eth0"}),
@@ -93,11 +93,10 @@ def _survey(process):
 
 def _copy_cache(process, paths, source, target):
     present = [path for path in paths if process.files.get(f"{source}/{path}")]
-    for number, path in enumerate(paths, 1):
-        if path in present:
-            process.files.copy(f"{source}/{path}", f"{target}/{path}")
-        else:
-            process.print(f"{cache.ABSENT} {number}")
+    absent = [str(number) for number, path in enumerate(paths, 1) if path not in present]
+    process.print(" ".join([cache.ABSENT, *absent]))
+    for path in present:
+        process.files.copy(f"{source}/{path}", f"{target}/{path}")
     return 0 if present else cache.NOTHING_THERE
 
 

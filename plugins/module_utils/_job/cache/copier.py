@@ -6,8 +6,9 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._base import errors
 from ..._base.files.archive import Archive
@@ -30,7 +31,7 @@ MOST_MATCHES = 2000  # Each is copied by a program of its own.
 
 class CopyReport(NamedTuple):
     copied: bool  # False if there was nothing to copy.
-    absent: list[str] | None  # The paths that were not found. None if the container's log could not be read.
+    absent: list[str] | None  # The paths that were not found. None if the container's log does not tell.
 
 
 class Copier:
@@ -43,16 +44,16 @@ class Copier:
         self._main = main
         self._temporary = TemporaryContainer(engine, ledger, main, "cache")
 
-    def attempt(self, volume: str, warning: str, work: Callable[[], object]) -> Outcome[None]:
-        """Run `work`, then remove the container. An error becomes a `warning`, but a leftover is a failure."""
-        outcome = Outcome(None)
+    def attempt(self, volume: str, work: Callable[[], object]) -> Outcome[errors.SandboxError | None]:
+        """Run `work`, then remove the container. Return the error of `work`. Only a leftover is a failure."""
+        outcome: Outcome[errors.SandboxError | None] = Outcome(None)
         with outcome.catching(), self._temporary:
             try:
                 work()
             except (errors.Cancelled, errors.OutOfDisk, errors.WatchdogFired):
                 raise
             except errors.SandboxError as error:
-                outcome.warnings.append(f"{warning}: {error}")
+                outcome.value = error
         if not self._engine.traits.honours_no_copy:
             self._remove_unlabelled(volume, outcome)
         return outcome
@@ -91,15 +92,14 @@ class Copier:
         self.may_be_half_done = True
         code = self._exit_code(container)
         self.may_be_half_done = code not in (0, scripts.NOTHING_THERE, scripts.NOT_COPIED)
-        try:
+        lines = []
+        with suppress(errors.EngineError):
             lines = self._engine.logs(container).splitlines()
-        except errors.EngineError:
-            lines = None
         if code not in (0, scripts.NOTHING_THERE):
-            words = "\n".join(line for line in lines or [] if not line.startswith(scripts.ABSENT))
-            raise errors.SandboxError(one_line(words) or f"the copy ended with code {code}")
-        numbers = {word for line in lines or [] if line.startswith(scripts.ABSENT) for word in line.split()}
-        absent = None if lines is None else [path for n, path in enumerate(paths, 1) if str(n) in numbers]
+            said = "\n".join(line for line in lines if not line.startswith(scripts.ABSENT))
+            raise errors.SandboxError(one_line(said) or f"the copy ended with code {code}")
+        words = {word for line in lines if line.startswith(scripts.ABSENT) for word in line.split()}
+        absent = [path for n, path in enumerate(paths, 1) if str(n) in words] if words else None
         return CopyReport(code == 0, absent)
 
     def _exit_code(self, container: objects.Resource) -> int:
@@ -118,7 +118,7 @@ class Copier:
             raise broken or errors.VerificationFailed("wait-container", container.name, 200, words)
         return now.exit_code
 
-    def _remove_unlabelled(self, name: str, outcome: Outcome[None]) -> None:
+    def _remove_unlabelled(self, name: str, outcome: Outcome[Any]) -> None:
         """Remove the empty, unlabelled volume that Podman makes if a prune took ours just before it was mounted."""
         engine, volume = self._engine.cleanup_phase(), objects.Resource(objects.VOLUME, name, name, {})
         try:
@@ -126,9 +126,8 @@ class Copier:
             if now.name == name and not now.labels:
                 engine.remove(volume, anonymous_volumes=False)
         except errors.EngineError as error:
-            if not (
-                errors.is_missing(error) or (isinstance(error, errors.Refused) and error.code == 409)
-            ):  # Another reader has it.
+            is_in_use = isinstance(error, errors.Refused) and error.code == 409  # Another reader has it.
+            if not (errors.is_missing(error) or is_in_use):
                 outcome.record(error)
 
 

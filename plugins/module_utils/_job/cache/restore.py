@@ -24,23 +24,30 @@ def restore_cache(engine: Engine, ledger: Ledger, main: Container, cache: CacheS
     outcome = Outcome(Restored())
     tried: set[str] = set()
     candidates = [cache.key, *cache.fallback_keys]
-    while not (outcome.value.key or outcome.has_errors or outcome.warnings):
+    while not (outcome.value.key or outcome.value.failed or outcome.has_errors):
         try:
             stored = current(list_caches(engine, ledger.keys))
         except EngineError as error:
-            outcome.warnings.append(f"The cache {quoted(cache.key)} was not restored: {error}")
+            _give_up(outcome, cache.key, error)
             break
         found = next((stored[key] for key in candidates if key in stored and stored[key].id not in tried), None)
         if found is None:
             break
         if len(tried) == _TRIES * len(candidates):
-            outcome.warnings.append(f"The cache {quoted(found.key)} was not restored: other jobs kept replacing it")
+            _give_up(outcome, found.key, "other jobs kept replacing it")
             break
         tried.add(found.id)
         outcome.value = outcome.include(_copy(engine, ledger, main, cache, found))
-    if outcome.warnings and not outcome.value.key:
-        outcome.value = Restored(failed=True)
     return outcome
+
+
+def _give_up(outcome: Outcome[Restored], key: str, cause: object) -> None:
+    outcome.value = Restored(failed=True)
+    outcome.warnings.append(_not_restored(key, cause))
+
+
+def _not_restored(key: str, cause: object) -> str:
+    return f"The cache {quoted(key)} was not restored: {cause}"
 
 
 def time_after_restore(engine: Engine, main: Container) -> int:
@@ -62,12 +69,13 @@ def _copy(engine: Engine, ledger: Ledger, main: Container, cache: CacheSpec, sou
         if report.copied:
             outcome.value = Restored(source.key, [path for path in paths if path not in (report.absent or [])])
 
-    copy = copier.attempt(volume, f"The cache {quoted(source.key)} was not restored", work)
-    if copier.may_be_half_done and not copy.cancelled:
-        reasons, copy.warnings = copy.warnings, []
+    error = outcome.include(copier.attempt(volume, work))
+    if copier.may_be_half_done and not outcome.cancelled:
         if listing.is_removed(engine, main):
-            copy.record(SandboxRemoved())
+            outcome.record(SandboxRemoved())
         else:
-            copy.problems += [*reasons, "No step was run, as the workspace may hold a part of that cache."]
-    outcome.include(copy)
+            outcome.problems += [_not_restored(source.key, error)] if error else []
+            outcome.problems.append("No step was run, as the workspace may hold a part of that cache.")
+    elif error:
+        _give_up(outcome, source.key, error)
     return outcome

@@ -55,7 +55,8 @@ def save_cache(engine: Engine, ledger: Ledger, main: Container, cache: CacheSpec
         if not outcome.value:
             raise errors.SandboxError("a prune or a later save has removed it")
 
-    outcome.include(copier.attempt(volume, f"The cache {quoted(cache.key)} was not saved", work))
+    if error := outcome.include(copier.attempt(volume, work)):
+        outcome.warnings.append(f"The cache {quoted(cache.key)} was not saved: {error}")
     if outcome.value:
         ledger.keep(made)
     with outcome.catching():

@@ -15,7 +15,7 @@ FILES = f"{MOUNT}/files"
 NOTHING_THERE = 30
 NOT_COPIED = 31
 
-ABSENT = "no such path"  # A script prints this, and on the same line the number of each path that it has not found.
+ABSENT = "absent:"  # A script always prints this, and on the same line the number of each path that it has not found.
 
 _RESERVED_KIB = 5 * MIB
 _RESERVED_INODES = 500_000
