@@ -40,8 +40,8 @@ DOCUMENTATION:
         - A git directory in it arrives without the logins in its configuration and logs.
         - Its C(config), C(config.worktree) and the files that they include lose a URL's login and query,
           C(credential.*), C(extraheader), C(sshCommand), and keys that end in C(token), C(password) or the like.
-          C(FETCH_HEAD), C(logs/) and git's other notes lose a URL's login and query. Commits, tracked files, hooks and
-          the logs of a reftable are sent as they are.
+          C(FETCH_HEAD), C(logs/) and git's other notes lose a URL's login and query, and a reftable loses its reflog.
+          Commits, tracked files and hooks are sent as they are.
       type: raw
     git:
       description:
@@ -104,7 +104,7 @@ DOCUMENTATION:
         - The directory that O(artifacts) are fetched to. It is created if it does not exist.
         - What an earlier run of the same job wrote there is removed, even if this run fails, unless it has been changed
           since. The same job is the same O(name) on the same host, or without one the same task, host and loop item.
-          The record of it is in C(.sandbox-runs).
+          Without a O(name), only what this run's O(artifacts) cover is removed. The record of it is in C(.sandbox-runs).
         - Renaming such a task, or adding a task of the same name to its file, makes it another job. A task with no
           O(name) that is ad hoc, C(async), a copy of another task or called by its short name is the same job only with
           exactly the same options.

@@ -154,6 +154,21 @@ def test_an_edited_task_is_the_same_job_and_other_tasks_and_items_are_not(lab, a
     assert sorted(contents(dest)) == [f"out/{name}2" for name in "abcdef"]
 
 
+@pytest.mark.parametrize("where", [{"files_on": "controller"}, {}], ids=str)
+def test_runs_of_one_task_for_the_cells_of_a_matrix_replace_only_their_own_files(lab, ansible, dest, where):
+    def run_cell(cell, script):
+        job = lab.job(script, artifacts=["out/{{ cell }}", "log"], dest=str(dest), **where)
+        return play(ansible, [task("run", **job)], "--inventory", "one,", "--extra-vars", f"cell={cell}")
+
+    run_cell("a", write("out/a/old", "log/a")).wait(0)
+    run_cell("b", write("out/b/old", "log/b")).wait(0)
+    assert sorted(contents(dest)) == ["log/b", "out/a/old", "out/b/old"]
+    run_cell("a", "false").wait(2)
+    assert sorted(contents(dest)) == ["out/b/old"]
+    run_cell("b", "false").wait(2)
+    assert os.listdir(dest) == []
+
+
 @pytest.mark.versions
 @pytest.mark.parametrize("way", ["include_role", "import_role", "import_tasks", "roles", "plays", "import_playbook"])
 def test_each_use_of_one_task_is_a_job_of_its_own(lab, ansible, dest, way):

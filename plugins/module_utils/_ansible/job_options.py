@@ -10,7 +10,7 @@ from functools import partial
 from .._base.files.options import EXCLUDE, FETCH_LIMITS, FILES_ON, read_fetch_limits
 from .._base.scalars import Spec
 from .._base.units import parse_duration
-from .._job.artifacts.options import ARTIFACTS, read_artifacts, read_job_destination
+from .._job.artifacts.options import ARTIFACTS, read_artifacts, read_job_destination, wanted_patterns
 from .._job.cache.options import CACHE, read_caches
 from .._job.git.options import GIT, Clone, read_git
 from .._job.job import Job, default_ttl
@@ -84,4 +84,5 @@ def read_job(task: common_options.Task, link: Link, controller_log: Log | None =
         keep_on_failure=params["keep"] == "on_failure",
         caches=caches,
         log=JobLog(log, live, secrets_in_any_text(params)),
+        replaced_in_dest=wanted_patterns(artifacts) if params["name"] is None else None,
     )

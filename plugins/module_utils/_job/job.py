@@ -25,6 +25,7 @@ from .steps import Step, StepsResult
 
 if TYPE_CHECKING:
     from .._base.files.destination import Destination
+    from .._base.files.patterns import Parts
     from .._base.files.source import Source, SourceInfo
     from .._sandbox.services.monitor import ServiceOutput
     from .transfer import Route
@@ -48,6 +49,8 @@ class Job(NamedTuple):
     keep_on_failure: bool
     caches: list[CacheSpec]
     log: JobLog
+    # Without a name, two runs of a task may be two cells of a matrix. So each replaces only what its artifacts cover.
+    replaced_in_dest: list[Parts] | None = None
     # A pipeline fits its steps to the images, or raises to refuse those.
     steps_on: Callable[[Mapping[str, objects.Image], list[Step]], list[Step]] = lambda _, steps: steps
     # A pipeline also brings the images that earlier jobs have pushed: to the host's engine, and to the job's registry.

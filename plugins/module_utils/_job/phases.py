@@ -64,21 +64,19 @@ def begin_log(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[
 
 
 def begin_run(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
-    """Tell dest of this run, unless the name is in use: those files then belong to a job that runs or was kept."""
-    if not state.job.dest:
-        return state
+    """Refuse a name that is in use, as dest's files then belong to a job that runs or was kept. Else tell dest."""
     try:
         engine.connect()
         state.instance.refuse_others(engine)
     except errors.EngineError as error:
         outcome.record(error)
-    state.job.dest.begin_run(partial(engine.next_phase().check, "get-archive", ""))
+    if not state.job.dest:
+        return state
+    state.job.dest.begin_run(partial(engine.next_phase().check, "get-archive", ""), state.job.replaced_in_dest)
     return state._replace(has_begun=True)
 
 
 def pull_images(engine: Engine, ledger: Ledger, state: JobState, outcome: Outcome[None]) -> JobState:
-    engine.connect()
-    state.instance.refuse_others(engine)  # A name that is in use is refused before any pull.
     state.job.load_images(engine, ledger, state.instance)
     images = obtain_images(engine, ledger, state.instance, state.job.sandbox, outcome)
     return state._replace(images=images, job=state.job._replace(steps=state.job.steps_on(images, state.job.steps)))

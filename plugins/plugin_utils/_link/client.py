@@ -139,7 +139,7 @@ class LinkClient:
             "describe_source": lambda: files.source(arguments["number"]).describe(self._check),
             "pack": lambda: self._pack(files.source(arguments["number"]), Placement(**arguments["placement"])),
             "check_dest": lambda: files.destination.require_usable(self._check),
-            "begin_run": lambda: files.begin_run(self._check),
+            "begin_run": lambda: self._begin_run(files, arguments["replaced"]),
             "remove_earlier_run": lambda: files.destination.remove_earlier_run(self._check),
             "receive": lambda: self._receive(files, Incoming(**arguments)),
             "conclude": lambda: self._conclude(files, arguments["artifacts"]),
@@ -170,6 +170,9 @@ class LinkClient:
                 pass  # The unpacker stops before the second block of the archive's end marker.
             fetched, changed, warnings = receiver.merge(has_matches=call.fields["arguments"]["has_matches"])
         return [asdict(fetched), changed, warnings]
+
+    def _begin_run(self, files: ControllerFiles, replaced: list[Parts] | None) -> None:
+        files.begin_run(self._check, replaced and [_below_dest(each) for each in replaced])
 
     def _conclude(self, files: ControllerFiles, artifacts: list[Parts]) -> list[Any]:
         wanted = [_below_dest(each) for each in artifacts]

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import IO, Any
@@ -19,6 +19,7 @@ from ...module_utils._base.files.destination import LocalDestination
 from ...module_utils._base.files.job_id import job_id
 from ...module_utils._base.files.log import JOB_LINE, LocalLog
 from ...module_utils._base.files.options import EXCLUDE, FETCH_LIMITS, listed_sources, read_exclude, read_fetch_limits
+from ...module_utils._base.files.patterns import Parts
 from ...module_utils._base.files.run_record import RunRecord
 from ...module_utils._base.files.source import Check, LocalSource
 from ...module_utils._base.files.staging import missing_directories
@@ -76,10 +77,10 @@ class ControllerFiles:
     def _job(self) -> str:
         return _ROLE_JOB if self.is_of_role else job_id(self._args, self._host, self._identity)
 
-    def begin_run(self, check: Check) -> None:
+    def begin_run(self, check: Check, replaced: Sequence[Parts] | None) -> None:
         if self.is_of_role:
             remove_unrecorded_results(self._written_path("dest"))
-        self.destination.begin_run(check)
+        self.destination.begin_run(check, None if self.is_of_role else replaced)
         self.has_begun = True
         if self.is_of_role and self.destination.record:
             # Without a record, even an empty one, the next run would take the folder for an earlier release's.

@@ -113,8 +113,11 @@ class Receiver(Protocol):
 class Destination(Protocol):
     def require_usable(self, check: Check) -> None: ...
 
-    def begin_run(self, check: Check) -> None:
-        """Note that the job runs again, so that what it has written so far is an earlier run's."""
+    def begin_run(self, check: Check, replaced: Sequence[Parts] | None = None) -> None:
+        """Note that the job runs again, so that what it has written so far is an earlier run's.
+
+        With `replaced`, only what those patterns cover is to go.
+        """
 
     def remove_earlier_run(self, check: Check) -> bool:
         """Remove what the job's earlier runs wrote, with their records, and return whether anything was removed.
@@ -150,9 +153,12 @@ class LocalDestination:
         is_directory = self._src is None or means_contents(self._path) or os.path.isdir(target)
         missing_directories(target if is_directory else os.path.dirname(target))
 
-    def begin_run(self, check: Check) -> None:
+    def begin_run(self, check: Check, replaced: Sequence[Parts] | None = None) -> None:
         if self.record:
             self.record.begin()
+            if replaced is not None:
+                patterns = Patterns(replaced)
+                self.record.spare(lambda path: not patterns.covering(tuple(path.split("/"))), check)
 
     def remove_earlier_run(self, check: Check) -> bool:
         self.begin_run(check)

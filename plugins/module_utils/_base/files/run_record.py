@@ -42,6 +42,17 @@ class RunRecord:
                 os.rename(self._name, f"{self._name}.{os.urandom(6).hex()}", src_dir_fd=fd, dst_dir_fd=fd)
             self._has_begun, self._earlier = True, _read(self._dest, self._is_earlier)
 
+    def spare(self, is_spared: Callable[[str], bool], check: Check) -> None:
+        """Make this run's record list the chosen files of earlier runs, so that they stay. Call `begin` first."""
+        stamps = {}
+        for path in filter(is_spared, self._earlier):
+            check()
+            if (info := self._look(path)) and not stat.S_ISDIR(info.st_mode) and _lists(self._earlier, path, info):
+                stamps.update({each: _IS_DIRECTORY for each in _up(path) if each in self._earlier})
+                stamps[path] = _stamps(info)[0]
+        if stamps:
+            self.write(stamps)
+
     def make_way(self, listing: Mapping[str, bool], check: Check) -> bool:
         """Remove what earlier runs left where this run has a file for a directory, or a directory for a file."""
         self.begin()

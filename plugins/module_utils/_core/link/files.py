@@ -43,8 +43,8 @@ class ControllerDestination:
     def require_usable(self, check: source.Check) -> None:
         self._link.call("check_dest", check)
 
-    def begin_run(self, check: source.Check) -> None:
-        self._link.call("begin_run", check)
+    def begin_run(self, check: source.Check, replaced: Sequence[Parts] | None = None) -> None:
+        self._link.call("begin_run", check, replaced=replaced)
 
     def remove_earlier_run(self, check: source.Check) -> bool:
         return bool(self._link.call("remove_earlier_run", check))

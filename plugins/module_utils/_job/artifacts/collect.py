@@ -22,7 +22,7 @@ from ..._core.report.outcome import Outcome
 from ..._core.resources.listing import noticing_removal
 from ..transfer import MOST_LINKS, LinkLoop, ResolvedPath, Route, resolve
 from .fetch import fetch_from
-from .options import Artifact
+from .options import Artifact, wanted_patterns
 
 _MANY = 8  # With this many paths, one archive of their directory is tried before they are asked for one by one.
 
@@ -34,7 +34,7 @@ def fetch_artifacts(
     rules = [each.rule for each in artifacts]
     has_exceptions = any(rule.is_negated for rule in rules)
     fetcher = _Fetcher(route, dest, Rules(rules) if has_exceptions else None)
-    wanted = list(dict.fromkeys(parts for rule in rules if not rule.is_negated for parts in rule.patterns))
+    wanted = wanted_patterns(artifacts)
     fetcher.fetch(wanted)
     outcome, required = fetcher.outcome, {each.rule for each in artifacts if not each.optional}
     if not outcome.is_cut_short:

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ansible.module_utils.common.validation import check_type_path
@@ -12,7 +13,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..._base.errors import BadInput
 from ..._base.files.options import listed_sources, read_fetch_limits
-from ..._base.files.patterns import Rule, alternatives, split_negation
+from ..._base.files.patterns import Parts, Rule, alternatives, split_negation
 from ..._base.scalars import Params, Spec, require_nonempty
 from ..._base.text.display import quoted
 from ..._base.workspace import REPO, absolute, is_under, parts_below
@@ -29,6 +30,10 @@ ARTIFACTS: Spec = {"artifacts": {"type": "list", "elements": "raw", "default": [
 class Artifact(NamedTuple):
     rule: Rule  # Its paths and patterns are below REPO. The last is as the user wrote it.
     optional: bool
+
+
+def wanted_patterns(artifacts: Sequence[Artifact]) -> list[Parts]:
+    return list(dict.fromkeys(parts for each in artifacts if not each.rule.is_negated for parts in each.rule.patterns))
 
 
 def read_destination(params: Params, link: LinkServer | None, src: str | None = None) -> Destination:
