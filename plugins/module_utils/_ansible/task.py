@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
@@ -121,6 +122,7 @@ def run(
     record: Record | None = None,
 ) -> NoReturn:
     """Run `operate` as the task, and exit with its result. `empty` is the result if the options are refused."""
+    gc.freeze()  # What the imports made lasts as long as the process, so no collection need walk it, even at the exit.
     cancellation = Cancellation()
     cancel_on_signals(cancellation)
     module = Module(argument_spec, {**as_result(Outcome(empty)), "quoted_lines": []}, expand, record is not None)
