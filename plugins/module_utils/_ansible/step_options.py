@@ -13,7 +13,8 @@ from .._base.scalars import Params, Spec
 from .._base.text.display import quoted
 from .._base.text.secrets import Secrets, mask_long_values
 from .._core.link.live_feed import LiveFeed
-from .._job.steps import ON_SUCCESS, WHEN, Step
+from .._job.steps import Step
+from .._job.when import ON_SUCCESS, WHEN
 from .._sandbox.container.container_spec import WORKSPACE_VOLUME, ContainerSpec
 from .._sandbox.container.options import read_image
 from .._sandbox.options import read_user, require_shared_kernel

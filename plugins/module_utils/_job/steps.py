@@ -30,11 +30,10 @@ from .._sandbox.step.command import Command, ExecResult, Title
 from .._sandbox.step.command_run import Site, require_running, run_command
 from .._sandbox.step.output import quote_output
 from .git.options import Checkout
+from .when import is_due
 
 if TYPE_CHECKING:
     from .._sandbox.network.egress import Egress
-
-ON_SUCCESS, ON_FAILURE, ALWAYS = WHEN = ("on_success", "on_failure", "always")
 
 
 class Step(NamedTuple):
@@ -99,7 +98,7 @@ class StepsRun:
         for number, step in enumerate(self.steps, 1):
             wants_cut |= step.cut_network  # This holds even if the step is skipped, since later steps count on it.
             has_failed = outcome.has_errors or self.sidecars.has_lost_a_needed_service
-            if step.when not in (ALWAYS, ON_FAILURE if has_failed else ON_SUCCESS):
+            if not is_due(step.when, has_failed=has_failed):
                 continue
             place = f"Step {number} of {len(self.steps)}"
             ran = self._run_step(step, labels[number - 1], place, wants_cut)

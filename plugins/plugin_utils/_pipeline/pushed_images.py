@@ -36,7 +36,7 @@ class PushedImages:
         job = job._replace(moved_images=moved)
         if not job.own_registry or job.unsupported_reason:
             return job
-        pushers = {each for each in engines if self._board.records[each].images}
+        pushers = set[str]().union(*map(self.pushers_up_to, job.needs))
         earlier = [self._board.records[name] for name in self._board.ended if name in pushers]
         digests = {f"{job.own_registry}/{name}": digest for each in earlier for name, digest in each.pushed.items()}
         named = [job.options["image"], *(each["image"] for each in job.options["services"])]

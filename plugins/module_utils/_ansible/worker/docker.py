@@ -59,7 +59,8 @@ class JobDocker:
 
     def completed(self, job: Job, most_bytes: int) -> Job:
         spec = job.sandbox
-        job = job._replace(load_images=partial(self._load_images, spec))
+        if self._docker.pushed_images:
+            job = job._replace(load_images=partial(self._load_images, spec))
         if not spec.docker:
             return job
         docker = spec.docker._replace(names=tuple(self._docker.names), registry=self._docker.registry)
@@ -69,8 +70,8 @@ class JobDocker:
         return job._replace(fill_registry=self._fill_registry, fetch=partial(self._fetch, job, most_bytes))
 
     def _load_images(self, spec: SandboxSpec, engine: Engine, ledger: Ledger, instance: Instance) -> None:
+        helper = obtain_image(engine, spec.proxy.image, spec.pull, Outcome(None))
         for given, digest in self._docker.pushed_images.items():
-            helper = obtain_image(engine, spec.proxy.image, spec.pull, Outcome(None))
             load_pushed_image(engine, ledger, instance, helper, self._earlier, digest, given, self._local_names[given])
 
     def _fill_registry(self, engine: Engine, ledger: Ledger, sandbox: SandboxContainers) -> None:

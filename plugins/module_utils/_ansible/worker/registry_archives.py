@@ -72,7 +72,7 @@ class RegistryArchives:
         for path in self._paths:
             with open(path, "rb") as file:
                 engine.put_archive(sidecar, STORE, iter(partial(file.read, MIB), b""))
-        for name in dict.fromkeys({path: name for name, (path, _, _) in self._files.items()}.values()):
+        for name in {path: name for name, (path, _, _) in self._files.items()}.values():  # One file of each archive.
             if not engine.stat(sidecar, f"{STORE}/{name}"):
                 words = "the engine said that the pushed images were copied, but they are not there"
                 raise VerificationFailed("put-archive", sidecar.name, 200, words)

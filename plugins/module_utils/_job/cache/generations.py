@@ -16,9 +16,9 @@ from ..._core.resources import objects
 from ..._core.resources.labels import LabelKeys, has_labels
 from ..._core.resources.listing import list_labelled
 from ..._core.teardown.scope import OwnedScope
+from ..when import ON_SUCCESS, is_due
 
 DATA, SEAL = "data", "seal"
-ON_SUCCESS, ON_FAILURE, ALWAYS = "on_success", "on_failure", "always"
 
 
 class CacheSpec(NamedTuple):
@@ -32,7 +32,7 @@ class CacheSpec(NamedTuple):
     when: str = ON_SUCCESS
 
     def is_saved(self, *, job_failed: bool) -> bool:
-        return self.save and self.when in (ALWAYS, ON_FAILURE if job_failed else ON_SUCCESS)
+        return self.save and is_due(self.when, has_failed=job_failed)
 
     @property
     def has_home_path(self) -> bool:

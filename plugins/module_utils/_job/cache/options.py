@@ -11,7 +11,8 @@ from ..._base.scalars import Params, Spec
 from ..._base.text.display import quoted
 from ..._base.units import parse_size
 from ..._base.workspace import HOME, REPO, WORKSPACE, absolute, is_under, parts_below
-from .generations import ALWAYS, ON_FAILURE, ON_SUCCESS, CacheSpec
+from ..when import ON_SUCCESS, WHEN
+from .generations import CacheSpec
 
 MOST_ENTRIES = 20  # Of cache, and of an entry's fallback_keys.
 MOST_PATHS = 200
@@ -23,7 +24,7 @@ _ENTRY: Spec = {
     "fallback_keys": {"type": "list", "elements": "raw", "default": [], "no_log": False},
     "restore": {"type": "bool", "default": True},
     "save": {"type": "bool", "default": False},
-    "when": {"type": "str", "default": ON_SUCCESS, "choices": [ON_SUCCESS, ON_FAILURE, ALWAYS]},
+    "when": {"type": "str", "default": ON_SUCCESS, "choices": list(WHEN)},
     "max_size": {"type": "raw", "default": "10GiB"},
 }
 CACHE: Spec = {"cache": {"type": "list", "elements": "dict", "default": [], "options": _ENTRY}}

@@ -56,6 +56,11 @@ SIGNALS_REFUSED = (
 )
 
 
+def capability_mask(capabilities: dict[str, int]) -> str:
+    """Return the set as /proc/PID/status shows it."""
+    return f"{sum(1 << bit for bit in capabilities.values()):016x}"
+
+
 def without_report(output: str) -> str:
     return "\n".join(line for line in output.splitlines() if not line.startswith(_MARK))
 
@@ -142,7 +147,7 @@ class KernelReport:
         return [setting for setting, held in holds.items() if not held]
 
     def _has_just(self, key: str, capabilities: dict[str, int]) -> bool:
-        return bool(re.fullmatch(f"0*{sum(1 << bit for bit in capabilities.values()):x}", self._facts.get(key, "")))
+        return self._facts.get(key) == capability_mask(capabilities)
 
     def _cpus(self) -> float:
         quota, _, period = self._facts.get("cpu.max", "").partition(" ")

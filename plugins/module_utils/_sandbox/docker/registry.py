@@ -26,6 +26,7 @@ _ROUTES = "".join(
             "frontend requests",
             f"bind 127.0.0.1:{PORT}",
             # A push asks with HEAD whether it may leave a blob out, and what it has pushed has to be whole.
+            # METH_GET includes HEAD, and `method GET` does not.
             "use_backend either if METH_GET { path_reg /(manifests|tags)/[^/]+$ }",
             "use_backend either if { method GET } { path_reg /blobs/sha256:[0-9a-f]+$ }",
             "default_backend own",

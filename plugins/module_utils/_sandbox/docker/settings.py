@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 HOST_NAME = "docker"
@@ -16,14 +17,11 @@ class DockerSpec(NamedTuple):
     image: str
     names: tuple[str, ...] = (HOST_NAME,)  # A pipeline's file can give it more.
     registry: str | None = None  # The host and any port of a registry that gets a stand-in.
+    variables: Mapping[str, str] = VARIABLES  # Every command gets these.
 
     @property
     def hosts(self) -> dict[str, str]:
         return dict.fromkeys(self.names, ADDRESS)
-
-    @property
-    def variables(self) -> dict[str, str]:
-        return VARIABLES
 
     @property
     def registry_host(self) -> str:

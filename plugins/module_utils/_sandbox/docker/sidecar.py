@@ -19,7 +19,7 @@ from ..._core.resources.objects import VOLUME, Container, Resource
 from ..container.config import Config
 from ..container.container_spec import DOCKER, ROOT_USER, WORKSPACE_VOLUME, ContainerSpec, Limits, Readiness, VolumeSpec
 from ..container.inside import run_as_keeper
-from ..container.kernel_report import REPORT_SCRIPT, KernelReport
+from ..container.kernel_report import REPORT_SCRIPT, KernelReport, capability_mask
 from ..container.temporary import TemporaryContainer
 from ..network.proxy_spec import ProxySpec
 from . import registry
@@ -50,8 +50,8 @@ done 2>/dev/null
 _PRIVILEGES = {
     "has Seccomp: 2",
     "has NoNewPrivs: 1",
-    f"has CapPrm: {0:016x}",
-    f"has CapBnd: {sum(1 << bit for bit in CAPABILITIES.values()):016x}",
+    f"has CapPrm: {capability_mask({})}",
+    f"has CapBnd: {capability_mask(CAPABILITIES)}",
 }
 
 

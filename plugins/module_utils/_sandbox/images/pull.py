@@ -17,8 +17,13 @@ from ..._core.engine.engine import Engine
 from ..._core.report.outcome import Outcome
 from ..._core.resources.objects import Image
 from ..network import proxy_spec
-from .names import DOCKER_HUB, DOCKER_IMAGE, PULLED, canonical_registry, parse_image_name
+from .names import DOCKER_HUB, DOCKER_IMAGE, PULLED, PUSHED, canonical_registry, parse_image_name
 
+# For each image that no registry has: what needs it, and the playbook that builds it.
+_BUILT_ON_THE_HOST = {
+    proxy_spec.DEFAULT_IMAGE: ("allow needs the image {}, and so do git and trust_image: false", "proxy_image"),
+    DOCKER_IMAGE: ("docker needs the image {}", "docker_image"),
+}
 _PAUSES_BETWEEN_PULLS = (1, 5)
 _TEMPORARY_ERROR = re.compile(
     r"too ?many ?requests|connection reset|\bEOF\b|(handshake|i/o) timeout|status:? 50[234]", re.I
@@ -45,7 +50,8 @@ class Pull(NamedTuple):
 
     def is_due(self, image: str) -> bool:
         """Whether to pull an image that the host has."""
-        return self.when == "always" or (self.when == "missing" and image in self.may_have_moved)
+        is_wanted = self.when == "always" or (self.when == "missing" and image in self.may_have_moved)
+        return is_wanted and image not in _BUILT_ON_THE_HOST and not image.startswith(f"{PUSHED}:")
 
     def login_for(self, image: str) -> dict[str, str] | None:
         registry = parse_image_name(image).registry
@@ -57,7 +63,7 @@ class Pull(NamedTuple):
 def obtain_image(engine: Engine, name: str, pull: Pull, outcome: Outcome[Any]) -> Image:
     """Return the image, after a pull if one is due. A pull that brings something new marks `outcome` as changed."""
     before = present_image(engine, name, pull)
-    if before and (not pull.is_due(name) or name in (proxy_spec.DEFAULT_IMAGE, DOCKER_IMAGE)):
+    if before and not pull.is_due(name):
         return before
     after = pull_image(engine, name, pull, pull.login_for(name))
     outcome.changed |= not before or after.id != before.id
@@ -89,15 +95,11 @@ def present_image(engine: Engine, name: str, pull: Pull) -> Image | None:
     image = engine.image(name)
     if image and _only_resembles(image, name):
         image = None
-    if image is None and name == proxy_spec.DEFAULT_IMAGE:
+    if image is None and name in _BUILT_ON_THE_HOST:
+        need, playbook = _BUILT_ON_THE_HOST[name]
         raise UnfitHost(
-            f"allow needs the image {name}, and so do git and trust_image: false, but it is not on this host. "
-            "Build it with: ansible-playbook buildhost.sandbox.proxy_image -i INVENTORY"
-        )
-    if image is None and name == DOCKER_IMAGE:
-        raise UnfitHost(
-            f"docker needs the image {name}, but it is not on this host. "
-            "Build it with: ansible-playbook buildhost.sandbox.docker_image -i INVENTORY"
+            f"{need.format(name)}, but it is not on this host. "
+            f"Build it with: ansible-playbook buildhost.sandbox.{playbook} -i INVENTORY"
         )
     if image is None and pull.when == "never":
         raise PreconditionFailed(f"The image {name} is not on this host, and pull is never.")

@@ -25,7 +25,7 @@ from ..disk.space import Amount, Headroom, free, reserve
 from ..instance import Instance
 from ..sandbox_spec import SandboxSpec
 from . import pulled
-from .names import PULLED, PUSHED, parse_image_name
+from .names import PULLED, parse_image_name
 from .pull import obtain_image, present_image, pull_image
 
 MOST_VOLUMES = 20  # The engine copies a part of the image into each.
@@ -54,7 +54,7 @@ def obtain_untrusted_images(
         if must_be_public and (is_pinned or not is_ours):
             _require_public(engine, name, before)
         is_due = (is_ours and not is_pinned) if must_be_public else spec.pull.is_due(name)
-        if not image or (is_due and not name.startswith(f"{PUSHED}:")):
+        if not image or is_due:
             with within_the_reserve(engine, ledger, instance, helper, name) as watch:
                 image = _pull_and_mark(
                     engine, keys, name, spec, watch.check, must_be_public=must_be_public, is_ours=is_ours

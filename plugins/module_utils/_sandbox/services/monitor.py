@@ -37,15 +37,15 @@ def dead_sidecars(
     found = {}
     for sidecar in in_parallel(engine.inspect, sidecars):
         role, kills = sidecar.labels[keys.role], _memory_kills(engine, keys, sidecar)
+        ending = "" if sidecar.alive else f", with code {sidecar.exit_code}"
         if is_out_of_memory := bool(kills):
-            what = _INNER_KILL if role == DOCKER else "ran out of memory during the job"
+            what = _INNER_KILL if role == DOCKER else f"ran out of memory during the job{ending}"
         elif kills is None:
             what = "could not be asked whether it has run out of memory, perhaps for lack of pids"
         elif sidecar.alive or (sidecar.id in stopped_by_us and sidecar.exit_code == KILLED):
             continue
         else:
-            what = "died during the job"
-        what += "" if sidecar.alive or what == _INNER_KILL else f", with code {sidecar.exit_code}"
+            what = f"died during the job{ending}"
         from .readiness import sidecar_report
 
         report = sidecar_report(engine, keys, sidecar, what, hidden)

@@ -107,9 +107,8 @@ class _CommandRun:
             elif isinstance(cause, errors.EngineError):
                 outcome.problems.append("Contact with the command was lost, so its exit code is unknown.")
             outcome.record(cause)
-        if not isinstance(
-            cause, errors.SandboxRemoved
-        ):  # Only the host is asked, because the stop must not wait for a call.
+        if not isinstance(cause, errors.SandboxRemoved):
+            # Only the host is asked, because the stop must not wait for a call.
             outcome.problems += self._note_counters(meter.counters_from_host(self.site.container))
 
     def _note_ending(self, ending: ExecState | NotStarted) -> None:
