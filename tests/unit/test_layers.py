@@ -1,6 +1,7 @@
 """Imports point one way, and only the engine's folder imports the SDK."""
 
 import ast
+import re
 
 import pytest
 
@@ -43,6 +44,13 @@ def test_a_file_imports_only_from_its_own_floor_and_those_below(path):
     for package, *rest in imports(path):
         if package == "plugins" and floor_of(rest) != own:
             assert DEPTH[floor_of(rest)] > DEPTH[own], rest
+
+
+def test_only_the_engines_folder_makes_calls():
+    callers = {
+        str(path.parent) for path in SOURCES if re.search(r"\b(self|engine)\.call\(", (PLUGINS / path).read_text())
+    }
+    assert callers == {"module_utils/_core/engine"}
 
 
 @pytest.mark.parametrize("path", SOURCES, ids=str)

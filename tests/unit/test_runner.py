@@ -4,6 +4,7 @@ import inspect
 import io
 import math
 import threading
+from functools import partial
 
 import pytest
 
@@ -13,6 +14,7 @@ from ansible_collections.buildhost.sandbox.plugins.module_utils._base.errors imp
     TimedOut,
     Unreachable,
 )
+from ansible_collections.buildhost.sandbox.plugins.module_utils._core.engine import image_calls
 from ansible_collections.buildhost.sandbox.plugins.module_utils._core.engine.deadline import Cancellation, Deadline
 from ansible_collections.buildhost.sandbox.plugins.module_utils._core.engine.endpoint import Endpoint
 from ansible_collections.buildhost.sandbox.plugins.module_utils._core.engine.engine import Engine
@@ -23,7 +25,15 @@ from tests.support.machine import wait_for
 pytestmark = pytest.mark.versions
 
 # Found by looking, so a call that is added later is tested without anyone listing it.
-CALLS = [name for name, member in vars(Engine).items() if inspect.isfunction(member) and not name.startswith("_")]
+MEMBERS = {
+    **vars(Engine),
+    **{f"image {name}": each for name, each in vars(image_calls).items() if inspect.getmodule(each) is image_calls},
+}
+CALLS = [
+    name
+    for name, member in MEMBERS.items()
+    if inspect.isfunction(member) and not member.__name__.startswith("_") and member is not image_calls.no_login
+]
 SAMPLES = {
     "Resource": Resource("container", "c" * 64, "box", {}),
     "str": "volume",
@@ -38,15 +48,15 @@ SAMPLES = {
     "streams.Sink": lambda stream, data: None,
     "Callable": io.BufferedReader.read,
 }
-SLOW_CALLS = {"pull", "load", "fetch_manifest", "put_archive", "wait", "layer_size", "disk_usage"}
+SLOW_CALLS = {"image pull", "image load", "image fetch_manifest", "put_archive", "wait", "layer_size", "disk_usage"}
 HOUR = 3600
 
 
 def make(engine, name):
-    method = getattr(engine, name)
+    method = partial(MEMBERS[name], engine)
     parameters = inspect.signature(method).parameters.values()
     samples = {each.name: SAMPLES[each.annotation.replace("[", " ").split()[0]] for each in parameters}
-    return method(**{**samples, **({"may_be_large": False} if name == "commit" else {})})
+    return method(**{**samples, **({"may_be_large": False} if name == "image commit" else {})})
 
 
 def times_out(proxy, fault, name, *, api_timeout=HOUR, timeout=HOUR):
@@ -72,7 +82,7 @@ def test_api_timeout_limits_the_wait_for_an_answer(proxy, name):
 
 
 @pytest.mark.timeout(30)
-@pytest.mark.parametrize("name", ["connect", "listing", "pull", "get_archive"])
+@pytest.mark.parametrize("name", ["connect", "listing", "image pull", "get_archive"])
 def test_a_body_that_drips_is_no_way_round_the_deadline(proxy, name):
     assert times_out(proxy, faults.drip, name, timeout=0.5).code == 124
 

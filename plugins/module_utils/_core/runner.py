@@ -1,6 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Runs engine calls under deadlines. An SDK client exists only inside `Runner._call`, so no call escapes them."""
+"""Runs engine calls under deadlines. An SDK client exists only inside `Runner.call`, so no call escapes them."""
 
 from __future__ import annotations
 
@@ -122,7 +122,7 @@ class Runner:
             phase.pause(_LOST_REPLY_POLL)
         return False
 
-    def _call(
+    def call(
         self: R,
         op: str,
         ref: str,

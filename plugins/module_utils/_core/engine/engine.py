@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from ..._base import errors
 from ..._base.units import parse_timestamp
-from ..resources.objects import CONTAINER, IMAGE, NETWORK, VOLUME, Container, ExecState, Image, Key, PathInfo, Resource
+from ..resources.objects import CONTAINER, IMAGE, NETWORK, VOLUME, Container, ExecState, Key, PathInfo, Resource
 from ..runner import CallKind, Runner
 from . import podman, replies, streams
 from .call import Call
@@ -40,7 +40,7 @@ class Engine(Runner):
             return "{}.{}".format(*min(_api_version(headers), HIGHEST_KNOWN_API)), podman.traits_of(headers)
 
         if not self.endpoint.connected:
-            version, self.endpoint.traits = self._call("connect", self.endpoint.host, ask)
+            version, self.endpoint.traits = self.call("connect", self.endpoint.host, ask)
             self.endpoint.version = self.endpoint.version or version
             self.endpoint.connected = True
 
@@ -52,7 +52,7 @@ class Engine(Runner):
             NETWORK: lambda call: replies.networks(call.client.networks(filters=filters)),
             IMAGE: lambda call: replies.images(call.client.images(all=True, filters=filters)),
         }
-        listed = self._call(f"list-{kind}s", "", work[kind])
+        listed = self.call(f"list-{kind}s", "", work[kind])
         # Docker lists these two kinds in another order each time, which would show in the report.
         return sorted(listed, key=lambda each: each.name) if kind in (VOLUME, NETWORK) else listed
 
@@ -67,14 +67,14 @@ class Engine(Runner):
             NETWORK: lambda call: call.client.remove_network(resource.id),
             IMAGE: lambda call: call.client.remove_image(resource.id, noprune=True),  # Its parent is not ours.
         }
-        self._call(f"remove-{resource.kind}", resource.name, work[resource.kind])
+        self.call(f"remove-{resource.kind}", resource.name, work[resource.kind])
 
     def inspect_volume(self, volume: Resource, op: str) -> Resource:
         """Return the volume that has this name now. Podman may return one whose name only starts with it."""
-        return self._call(op, volume.name, lambda call: replies.volume(call.client.inspect_volume(volume.id)))
+        return self.call(op, volume.name, lambda call: replies.volume(call.client.inspect_volume(volume.id)))
 
     def inspect(self, container: Resource) -> Container:
-        return self._call(
+        return self.call(
             "inspect-container",
             container.name,
             lambda call: replies.container(call.client.inspect_container(container.id)),
@@ -87,7 +87,7 @@ class Engine(Runner):
             reply = call.request("GET", f"/containers/{container.id}/json", params={"size": "1"}).json()
             return replies.require_type(reply.get("SizeRw", 0), int)
 
-        return self._call("measure-disk", container.name, ask, CallKind.SLOW)
+        return self.call("measure-disk", container.name, ask, CallKind.SLOW)
 
     def anonymous_since(self, container: Resource, volume: str) -> float | None:
         """Return when an anonymous volume was made, or None for a named one. Only Podman has this call."""
@@ -96,24 +96,24 @@ class Engine(Runner):
             reply = call.request("GET", f"/libpod/volumes/{volume}/json").json()
             return parse_timestamp(reply["CreatedAt"]) if reply.get("Anonymous") else None
 
-        return self._call("inspect-container", container.name, ask)
+        return self.call("inspect-container", container.name, ask)
 
     def start(self, container: Resource) -> None:
         def has_run(engine: Engine) -> bool:
             now = engine.inspect(container)
             return now.alive or (container.never_started and not now.resource.never_started)
 
-        self._call("start-container", container.name, lambda call: call.client.start(container.id), has_acted=has_run)
+        self.call("start-container", container.name, lambda call: call.client.start(container.id), has_acted=has_run)
 
     def wait(self, container: Resource) -> None:
         """Wait until the engine says that the container has ended. Only an inspect tells how it ended."""
-        self._call("wait-container", container.name, lambda call: call.client.wait(container.id), CallKind.SLOW)
+        self.call("wait-container", container.name, lambda call: call.client.wait(container.id), CallKind.SLOW)
 
     def stop(self, container: Resource) -> None:
-        self._call("stop-container", container.name, lambda call: call.client.stop(container.id, timeout=0))
+        self.call("stop-container", container.name, lambda call: call.client.stop(container.id, timeout=0))
 
     def kill(self, container: Resource) -> None:
-        self._call("stop-container", container.name, lambda call: call.client.kill(container.id))
+        self.call("stop-container", container.name, lambda call: call.client.kill(container.id))
 
     def create_exec(
         self, container: Resource, argv: list[str], env: dict[str, str], user: str, workdir: str, stdin: bool
@@ -124,7 +124,7 @@ class Engine(Runner):
             reply = call.client.exec_create(container.id, argv, detach_keys=podman.DETACH_KEYS, **options)
             return replies.identifier(reply["Id"])
 
-        return self._call("create-exec", container.name, create)
+        return self.call("create-exec", container.name, create)
 
     def run_exec(self, container: Resource, exec_id: str, stdin: bytes | None, sink: streams.Sink) -> None:
         """Start the command, and pass its output to `sink`. The output can end before the command does."""
@@ -134,10 +134,10 @@ class Engine(Runner):
             call.request("POST", f"/exec/{exec_id}/start", json={"Tty": False}, headers=upgrade, stream=True)
             streams.pump_exec_stream(call, stdin, sink)
 
-        self._call("start-exec", container.name, run, CallKind.STREAM)
+        self.call("start-exec", container.name, run, CallKind.STREAM)
 
     def inspect_exec(self, container: Resource, exec_id: str) -> ExecState:
-        return self._call(
+        return self.call(
             "inspect-exec", container.name, lambda call: replies.exec_state(call.client.exec_inspect(exec_id))
         )
 
@@ -150,11 +150,11 @@ class Engine(Runner):
             events = call.request("GET", "/events", params=params).content.splitlines()
             return any(json.loads(event)["Action"] == "oom" for event in events)
 
-        return self._call("list-events", container.name, ask)
+        return self.call("list-events", container.name, ask)
 
     def engine_api(self) -> tuple[int, ...]:
         """Return the engine's own API version, whichever version this task uses."""
-        return self._call("inspect-host", "", lambda call: _api_version(call.request("GET", "/_ping").headers))
+        return self.call("inspect-host", "", lambda call: _api_version(call.request("GET", "/_ping").headers))
 
     def _info(self, read: Callable[[Any], T]) -> T:
         """Read a fact about the host. Those that we read do not change, so one answer serves the whole task."""
@@ -165,7 +165,7 @@ class Engine(Runner):
 
         with suppress(LookupError, TypeError, AttributeError):  # There is no answer yet, or the call has to report it.
             return read(self.endpoint.info)
-        return self._call("inspect-host", "", ask)
+        return self.call("inspect-host", "", ask)
 
     def cpu_count(self) -> int:
         return self._info(lambda info: replies.require_type(info["NCPU"], int))
@@ -182,56 +182,7 @@ class Engine(Runner):
 
     def disk_usage(self) -> dict[Key, int]:
         """Return the bytes of each volume, image and container's own layer. The engine reads every file for it."""
-        return self._call("measure-disk", "", lambda call: replies.sizes(call.client.df()), CallKind.SLOW)
-
-    def image(self, name: str) -> Image | None:
-        return errors.unless_missing(
-            lambda: self._call("inspect-image", name, lambda call: replies.image(call.client.inspect_image(name)))
-        )
-
-    def pull(self, name: str, login: dict[str, str] | None) -> None:
-        """Pull the image. Without a login, the SDK takes one from the host's Docker configuration."""
-
-        def pull(call: Call) -> None:
-            events = 0
-            for event in call.client.pull(name, stream=True, decode=True, auth_config=login):
-                events += 1
-                _raise_reported_error(call, event)
-            if not events:
-                raise ValueError("it does not say that anything was pulled")
-
-        self._call("pull-image", name, pull, CallKind.SLOW)
-
-    @property
-    def no_login(self) -> dict[str, str]:
-        return {"username": "anonymous", "password": ""} if self.traits.pulls_with_own_logins else {}
-
-    def fetch_manifest(self, name: str) -> None:
-        """Have the engine ask the registry for an image by its digest, with no login. Podman can only pull it."""
-        if self.traits.tells_remote_manifests:
-            self._call("pull-image", name, lambda call: call.client.inspect_distribution(name, {}), CallKind.SLOW)
-        else:
-            self.pull(name, self.no_login)
-
-    def load(self, name: str, chunks: Iterable[bytes]) -> None:
-        def load(call: Call) -> None:
-            for event in call.client.load_image(streams.upload(call, chunks), quiet=True):
-                _raise_reported_error(call, event)
-
-        self._call("load-image", name, load, CallKind.SLOW)
-
-    def tag(self, image_id: str, repository: str, tag: str) -> None:
-        self._call("create-image", repository, lambda call: call.client.tag(image_id, repository, tag))
-
-    def commit(
-        self, container: Resource, name: str, labels: dict[str, str], instructions: Sequence[str], may_be_large: bool
-    ) -> None:
-        """Make an image of the container, with these lines of a Dockerfile. The labels must need no quoting."""
-        repository, _, tag = name.rpartition(":")
-        changes = [*instructions, *(f'LABEL {key}="{value}"' for key, value in labels.items())]
-        kind = CallKind.SLOW if may_be_large else CallKind.SHORT
-        params = {"container": container.id, "repo": repository, "tag": tag, "pause": "false", "changes": changes}
-        self._call("create-image", name, lambda call: call.request("POST", "/commit", params=params, json={}), kind)
+        return self.call("measure-disk", "", lambda call: replies.sizes(call.client.df()), CallKind.SLOW)
 
     def create_volume(self, name: str, labels: dict[str, str], quota: int | None = None) -> Resource:
         """Create a volume, or return the one that has the name. The quota is dropped if the engine has no quotas."""
@@ -271,10 +222,10 @@ class Engine(Runner):
         def is_listed(engine: Engine) -> bool:
             return any(each.name == name for each in engine.listing(kind, {"name": [name]}))
 
-        return self._call(f"create-{kind}", name, create, has_acted=is_listed)
+        return self.call(f"create-{kind}", name, create, has_acted=is_listed)
 
     def disconnect(self, container: Resource, network: str) -> None:
-        self._call(
+        self.call(
             "disconnect-network",
             network,
             lambda call: call.client.disconnect_container_from_network(container.id, network, force=True),
@@ -286,7 +237,7 @@ class Engine(Runner):
         def read(call: Call) -> str:
             return replies.require_type(call.client.logs(container.id, tail=40), bytes).decode(errors="replace")
 
-        return self._call("read-logs", container.name, read)
+        return self.call("read-logs", container.name, read)
 
     def read_log(self, container: Resource, sink: streams.Sink) -> None:
         """Pass the container's whole log to `sink`."""
@@ -295,7 +246,7 @@ class Engine(Runner):
             call.request("GET", f"/containers/{container.id}/logs", params={"stdout": 1, "stderr": 1}, stream=True)
             streams.pump_log(call, sink)
 
-        self._call("read-logs", container.name, read)
+        self.call("read-logs", container.name, read)
 
     def stat(self, container: Resource, path: str) -> PathInfo | None:
         """Describe the path without following a link, or return None if it is missing."""
@@ -309,7 +260,7 @@ class Engine(Runner):
                     raise
             return replies.path_info(call.response.headers[_STAT], tells_targets=not patterns)
 
-        return errors.unless_missing(lambda: self._call("stat-path", path, ask))
+        return errors.unless_missing(lambda: self.call("stat-path", path, ask))
 
     def put_archive(self, container: Resource, path: str, chunks: Iterable[bytes]) -> None:
         def put(call: Call) -> None:
@@ -317,7 +268,7 @@ class Engine(Runner):
             flags = {"noOverwriteDirNonDir": "true", "copyUIDGID": "false"}
             _archive(call, "PUT", container, path, flags, data=streams.upload(call, chunks))
 
-        self._call("put-archive", container.name, put, CallKind.SLOW)
+        self.call("put-archive", container.name, put, CallKind.SLOW)
 
     def get_archive(self, container: Resource, path: str, read: Callable[[io.BufferedReader], T]) -> T:
         def get(call: Call) -> T:
@@ -326,13 +277,7 @@ class Engine(Runner):
             _archive(call, "GET", container, asked, headers={"Accept-Encoding": "identity"}, stream=True)
             return read(streams.download(call))
 
-        return self._call("get-archive", path, get, CallKind.STREAM)
-
-
-def _raise_reported_error(call: Call, event: Any) -> None:
-    if event.get("error") or event.get("errorDetail"):
-        words = event.get("error") or event["errorDetail"]["message"]
-        raise errors.Refused(call.op, call.ref, call.response.status_code, words)
+        return self.call("get-archive", path, get, CallKind.STREAM)
 
 
 def _api_version(ping_headers: Any) -> tuple[int, int]:

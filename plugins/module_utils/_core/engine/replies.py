@@ -33,11 +33,11 @@ def identifier(value: object) -> str:
     return require_type(value, str)
 
 
-def _labels(given: object) -> dict[str, str]:
+def labels(given: object) -> dict[str, str]:
     return {key: require_type(value, str) for key, value in require_type(given or {}, dict).items()}
 
 
-def _env(given: list[str] | None) -> dict[str, str]:
+def variables(given: list[str] | None) -> dict[str, str]:
     return {name: value for name, _, value in (entry.partition("=") for entry in given or [])}
 
 
@@ -55,7 +55,7 @@ def _listed_container(entry: Any) -> objects.Resource:
         objects.CONTAINER,
         identifier(entry["Id"]),
         name,
-        _labels(entry["Labels"]),
+        labels(entry["Labels"]),
         float(entry["Created"]),
         require_type(entry["State"], str),
         frozenset(uses),
@@ -72,7 +72,7 @@ def volumes(reply: Any) -> list[objects.Resource]:
 def volume(entry: Any) -> objects.Resource:
     name = identifier(entry["Name"])
     created, directory = parse_timestamp(entry.get("CreatedAt")), entry.get("Mountpoint") or ""
-    return objects.Resource(objects.VOLUME, name, name, _labels(entry.get("Labels")), created, directory=directory)
+    return objects.Resource(objects.VOLUME, name, name, labels(entry.get("Labels")), created, directory=directory)
 
 
 def networks(reply: Any) -> list[objects.Resource]:
@@ -81,7 +81,7 @@ def networks(reply: Any) -> list[objects.Resource]:
             objects.NETWORK,
             identifier(each["Id"]),
             each["Name"],
-            _labels(each.get("Labels")),
+            labels(each.get("Labels")),
             parse_timestamp(each.get("Created")),
         )
         for each in require_type(reply, list)
@@ -101,7 +101,7 @@ def container(reply: Any) -> objects.Container:
     return objects.Container(
         id=identifier(reply["Id"]),
         name=reply["Name"].lstrip("/"),
-        labels=_labels(config["Labels"]),
+        labels=labels(config["Labels"]),
         state=require_type(state["Status"], str),
         alive=podman.is_alive(state),
         exit_code=state["ExitCode"],
@@ -110,7 +110,7 @@ def container(reply: Any) -> objects.Container:
         image_id=reply["Image"].removeprefix("sha256:"),
         user=config.get("User") or "",
         workdir=config.get("WorkingDir") or "/",
-        env=_env(config.get("Env")),
+        env=variables(config.get("Env")),
         created=parse_timestamp(reply.get("Created")) or 0,
         started=parse_timestamp(state.get("StartedAt")) or 0,
         mounts=mounts,
@@ -146,26 +146,6 @@ def exec_state(reply: Any) -> objects.ExecState:
     return objects.ExecState(require_type(reply["Running"], bool), code, bool(reply["Pid"] or reply.get("CanRemove")))
 
 
-def image(reply: Any) -> objects.Image:
-    config = reply["Config"] or {}
-    return objects.Image(
-        reply["Id"].removeprefix("sha256:"),
-        _env(config.get("Env")),
-        list(config.get("Volumes") or {}),
-        _labels(config.get("Labels")),
-        config.get("Entrypoint") or [],
-        config.get("Cmd") or [],
-        config.get("User") or "",
-        config.get("WorkingDir") or "/",
-        tuple(
-            int(match[1]) for port in config.get("ExposedPorts") or {} if (match := re.fullmatch(r"(\d+)(/tcp)?", port))
-        ),
-        parse_timestamp(reply.get("Created")) or 0,
-        tuple(reply.get("RepoDigests") or ()),
-        tuple(reply.get("RepoTags") or ()),
-    )
-
-
 def images(reply: Any) -> list[objects.Resource]:
     """Parse a listing of images. A name is all of the image's tags, and is empty if it has none."""
     return [
@@ -173,7 +153,7 @@ def images(reply: Any) -> list[objects.Resource]:
             objects.IMAGE,
             identifier(each["Id"].removeprefix("sha256:")),
             " ".join(tag for tag in each["RepoTags"] or [] if tag != "<none>:<none>"),
-            _labels(each["Labels"]),
+            labels(each["Labels"]),
             float(each["Created"]),
             image=(each.get("ParentId") or "").removeprefix("sha256:"),
         )

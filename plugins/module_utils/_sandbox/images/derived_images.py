@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..._base.errors import EngineError, Refused, VerificationFailed
+from ..._core.engine import image_calls
 from ..._core.engine.engine import Engine
 from ..._core.resources import listing
 from ..._core.resources.labels import BASE_IMAGE_LABEL, LabelKeys
@@ -39,7 +40,7 @@ def prepared_name(image: str, script_digest: str) -> str:
 
 
 def find_made_from(engine: Engine, name: str, base: Image) -> Image | None:
-    found = engine.image(name)
+    found = image_calls.inspect(engine, name)
     return found if found and found.labels.get(BASE_IMAGE_LABEL) == base.id else None
 
 
@@ -63,10 +64,12 @@ def commit_image(
     for tries_left in reversed(range(_COMMIT_TRIES)):
         refusal = None
         try:
-            engine.commit(container, name, labels, instructions, may_be_large=name.startswith(_PREPARED_REPOSITORY))
+            image_calls.commit(
+                engine, container, name, labels, instructions, may_be_large=name.startswith(_PREPARED_REPOSITORY)
+            )
         except Refused as error:
             refusal = error
-        found = engine.image(name)
+        found = image_calls.inspect(engine, name)
         if found and found != outdated and found.labels.get(BASE_IMAGE_LABEL) == labels[BASE_IMAGE_LABEL]:
             return found
         if not tries_left or (refusal and refusal.code == 403):

@@ -13,6 +13,7 @@ from ..._base.errors import BadInput, PreconditionFailed, Refused, UnfitHost, Ve
 from ..._base.scalars import Params, Spec
 from ..._base.text.display import quoted
 from ..._base.workspace import WORKSPACE, is_under
+from ..._core.engine import image_calls
 from ..._core.engine.engine import Engine
 from ..._core.report.outcome import Outcome
 from ..._core.resources.objects import Image
@@ -82,17 +83,17 @@ def pull_image(engine: Engine, name: str, pull: Pull, login: dict[str, str] | No
 def _pull_with_retries(engine: Engine, name: str, login: dict[str, str] | None) -> None:
     for pause in _PAUSES_BETWEEN_PULLS:
         try:
-            return engine.pull(name, login)
+            return image_calls.pull(engine, name, login)
         except Refused as error:
             if not _TEMPORARY_ERROR.search(error.message) or engine.deadline.left() < 2 * pause:
                 raise
         engine.pause(pause)
-    return engine.pull(name, login)
+    return image_calls.pull(engine, name, login)
 
 
 def present_image(engine: Engine, name: str, pull: Pull) -> Image | None:
     """Return the image, or None if it has yet to be pulled. Raise if it cannot be pulled or cannot hold a sandbox."""
-    image = engine.image(name)
+    image = image_calls.inspect(engine, name)
     if image and _only_resembles(image, name):
         image = None
     if image is None and name in _BUILT_ON_THE_HOST:

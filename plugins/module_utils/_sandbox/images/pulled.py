@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 
 from ..._base import errors
+from ..._core.engine import image_calls
 from ..._core.engine.engine import Engine
 from ..._core.resources.labels import LabelKeys
 from ..._core.resources.listing import inspect_unless_gone
@@ -36,7 +37,7 @@ def is_marked(keys: LabelKeys, image: Image, name: str) -> bool:
 def mark(engine: Engine, keys: LabelKeys, image: Image, name: str) -> None:
     if not is_marked(keys, image, name):
         parts = _digest(keys.prefix), _digest(parse_image_name(name)), str(int(time.time())), image.id[:12]
-        engine.tag(image.id, PULLED, "-".join(parts))
+        image_calls.tag(engine, image.id, PULLED, "-".join(parts))
 
 
 def unused_pulled_images(engine: Engine, keys: LabelKeys, is_due: Callable[[float], bool]) -> list[Resource]:
@@ -54,7 +55,7 @@ def remove_pulled_images(engine: Engine, keys: LabelKeys, images: list[Resource]
     """Remove our marks and the names that were pulled. An image that has been given another name stays under that."""
     removed = []
     for listed in images:
-        if not (image := engine.image(listed.name.split()[0])) or image.id != listed.id:
+        if not (image := image_calls.inspect(engine, listed.name.split()[0])) or image.id != listed.id:
             continue
         marks = _marks(keys, list(image.tags))
         pulled = {each["name"] for each in marks}
@@ -67,7 +68,7 @@ def remove_pulled_images(engine: Engine, keys: LabelKeys, images: list[Resource]
             if refusal.code != 409:  # With that code, a container has been made from it meanwhile.
                 raise
             continue
-        if any(engine.image(each.string) for each in marks):
+        if any(image_calls.inspect(engine, each.string) for each in marks):
             raise errors.VerificationFailed("remove-image", listed.id, 200, "the engine still has the image")
         removed.append(listed)
     return removed

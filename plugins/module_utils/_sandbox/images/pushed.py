@@ -9,6 +9,7 @@ import time
 from ..._base import errors
 from ..._base.text.display import quoted
 from ..._base.units import format_timestamp
+from ..._core.engine import image_calls
 from ..._core.engine.deadline import Deadline
 from ..._core.engine.engine import Engine
 from ..._core.ledger import Ledger, LedgerEntry
@@ -54,7 +55,7 @@ class LoadedImage(LedgerEntry):
         super().rescue(engine)
 
     def _can_go(self, engine: Engine) -> bool:
-        return bool(not self.is_loading or engine.image(self.name)) and not self._is_held(engine)
+        return bool(not self.is_loading or image_calls.inspect(engine, self.name)) and not self._is_held(engine)
 
     def _is_held(self, engine: Engine) -> bool:
         return bool(list_labelled(engine, CONTAINER, self.keys.identity_labels(self.sandbox)))
@@ -86,10 +87,10 @@ def load_pushed_image(
         ledger.add(entry := LoadedImage(ledger.keys, instance.sandbox_name, name))
         # The second label gives the image an id that no other job's has.
         labels = {ledger.keys.derived: "1", ledger.keys.instance: name}
-        engine.guarded_by(watch.check).load(name, image.archive(name, labels))
+        image_calls.load(engine.guarded_by(watch.check), name, image.archive(name, labels))
         entry.is_loading = False
         ledger.add(entry)
-        if not engine.image(name):
+        if not image_calls.inspect(engine, name):
             raise errors.VerificationFailed(
                 "load-image", given, 200, "the engine said that it was loaded, but lacks it"
             )

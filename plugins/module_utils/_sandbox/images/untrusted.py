@@ -11,6 +11,7 @@ from typing import Any
 
 from ..._base import errors, units
 from ..._base.text.display import quoted
+from ..._core.engine import image_calls
 from ..._core.engine.deadline import Deadline
 from ..._core.engine.engine import Engine
 from ..._core.ledger import Ledger
@@ -83,7 +84,7 @@ def _pull_and_mark(
         check(is_last=True)
     except errors.EngineDiskLow:  # The pull may have ended between two looks.
         engine = engine.cleanup_phase()
-        if is_ours and (found := engine.image(name)) and found.id not in others:
+        if is_ours and (found := image_calls.inspect(engine, name)) and found.id not in others:
             pulled.mark(engine, keys, found, name)
             unused = pulled.unused_pulled_images(engine, keys, lambda _: True)
             pulled.remove_pulled_images(engine, keys, [each for each in unused if each.id == found.id])
@@ -97,7 +98,7 @@ def _pull(engine: Engine, name: str, spec: SandboxSpec, must_be_public: bool) ->
     if not must_be_public:
         return pull_image(engine, name, spec.pull, spec.pull.login_for(name))
     try:
-        return pull_image(engine, name, spec.pull, engine.no_login)
+        return pull_image(engine, name, spec.pull, image_calls.no_login(engine))
     except errors.Refused as refusal:
         raise _not_public(name, refusal.message) from refusal
 
@@ -110,7 +111,7 @@ def _require_public(engine: Engine, name: str, local: Image | None) -> None:
     for each in [wanted] if "@" in name else known:
         try:
             if local or engine.traits.tells_remote_manifests:
-                engine.fetch_manifest(str(each))
+                image_calls.fetch_manifest(engine, str(each))
             return
         except errors.Refused as refusal:
             words = refusal.message

@@ -16,6 +16,7 @@ from contextlib import suppress
 from ..._base.errors import VerificationFailed
 from ..._base.files.pack import archive_below
 from ..._base.workspace import TRUST, WORKSPACE, Entry
+from ..._core.engine import image_calls
 from ..._core.engine.engine import Engine, in_parallel
 from ..._core.resources.labels import LabelKeys
 from ..._core.resources.sandboxes import SandboxContainers
@@ -35,7 +36,7 @@ def install_trust(engine: Engine, keys: LabelKeys, sandbox: SandboxContainers, s
     if not spec.usable_credentials:
         return
     (proxy,), main = sandbox.with_roles(keys, [PROXY]), sandbox.main.resource
-    image = engine.image(sandbox.main.image_id)
+    image = image_calls.inspect(engine, sandbox.main.image_id)
     named = {path for name in BUNDLE_VARIABLES if (path := image.env.get(name, "") if image else "").startswith("/")}
     sources = [(proxy, TRUSTED), *((main, path) for path in sorted({*_IMAGE_BUNDLES, *named}))]
     ours, *theirs = in_parallel(lambda source: read_text(engine, *source).encode(errors="replace"), sources)
