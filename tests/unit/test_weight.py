@@ -51,7 +51,7 @@ def loaded(module, params, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "most"), [("sandbox_exec", 8700), ("sandbox_destroy", 4439), ("sandbox_prune", 5100)]
+    ("module", "most"), [("sandbox_exec", 8620), ("sandbox_destroy", 4330), ("sandbox_prune", 4950)]
 )
 def test_a_module_packs_no_more_lines_than_it_needs(module, most):
     assert sum(len((PLUGINS / BY_NAME[name]).read_text().splitlines()) for name in packed(module)) <= most

@@ -17,7 +17,7 @@ from .._sandbox.disk.watch import DiskWatch
 from .._sandbox.images.derived_images import Prepared
 from .._sandbox.instance import Instance
 from .._sandbox.sandbox_spec import SandboxSpec
-from .cache.generations import CacheSpec, Restored
+from .cache.cache_spec import CacheSpec, Restored
 from .git.options import Checkout, Clone
 from .job_log import JobLog
 from .setup.options import Setup

@@ -27,7 +27,7 @@ from .._sandbox.provision import check_new_sandbox, create_new_sandbox, obtain_i
 from .._sandbox.services.monitor import dead_sidecars, service_output
 from .._sandbox.start import finish_sidecars
 from .._sandbox.step.command_run import require_running
-from .cache.generations import Restored
+from .cache.cache_spec import Restored
 from .job import JobState
 from .kept_shell import shell_command
 from .steps import StepsRun, hidden_in_services, job_variables

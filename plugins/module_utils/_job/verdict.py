@@ -17,7 +17,7 @@ from .._core.resources.objects import Resource
 from .._sandbox.container.meter import Usage, total_usage
 from .._sandbox.images.derived_images import Prepared
 from .._sandbox.step.command import ExecResult
-from .cache.generations import Restored
+from .cache.cache_spec import Restored
 from .job import JobState
 from .job_log import JobLog
 from .steps import StepResult, StepsResult

@@ -24,7 +24,7 @@ from ..._sandbox.container.config import script_spec, volume_mount
 from ..._sandbox.container.container_spec import ROOT_CAPABILITIES
 from ..._sandbox.container.temporary import TemporaryContainer
 from . import scripts
-from .generations import CacheSpec
+from .cache_spec import CacheSpec
 
 MOST_MATCHES = 2000  # Each is copied by a program of its own.
 

@@ -12,7 +12,7 @@ from ..._base.text.display import quoted
 from ..._base.units import parse_size
 from ..._base.workspace import HOME, REPO, WORKSPACE, absolute, is_under, parts_below
 from ..when import ON_SUCCESS, WHEN
-from .generations import CacheSpec
+from .cache_spec import CacheSpec
 
 MOST_ENTRIES = 20  # Of cache, and of an entry's fallback_keys.
 MOST_PATHS = 200

@@ -12,8 +12,9 @@ from ..._core.ledger import Ledger
 from ..._core.report.outcome import Outcome
 from ..._core.resources import listing
 from ..._core.resources.objects import Container
+from .cache_spec import CacheSpec, Restored
 from .copier import Copier, matches_in_cache
-from .generations import DATA, CacheSpec, Generation, Restored, current, list_caches
+from .generations import DATA, Generation, current, list_caches
 from .scripts import RESTORE
 
 _TRIES = 3  # Each key gets several tries, as a save may replace its generation between the listing and the copy.

@@ -15,8 +15,9 @@ from ..._core.report.outcome import Outcome
 from ..._core.resources.labels import LabelKeys
 from ..._core.resources.objects import VOLUME, Container
 from ..._sandbox.container.accounts import file_owner
+from .cache_spec import CacheSpec, Restored
 from .copier import Copier, CopyReport, matches_in_workspace
-from .generations import DATA, SEAL, CacheSpec, Restored, SaveScope, current, list_caches
+from .generations import DATA, SEAL, SaveScope, current, list_caches
 from .prune import remove_generations
 from .scripts import FILES, MOUNT, SAVE
 
