@@ -141,6 +141,12 @@ def test_jobs_run_side_by_side_on_one_host_and_ctrl_c_ends_them_all(lab, start, 
         ({"src": None, "repo": "./app"}, "For a directory, use sandbox_pipeline_src"),
         ({"options": {"memory": "lots"}}, "sandbox_pipeline_options: memory must be"),
         ({"options": {"memroy": "1G"}}, "sandbox_run has no option memroy"),
+        ({"src": None, "repo": "http://git.test/a.git", "version": ""}, "sandbox_pipeline_version is empty"),
+        ({"config": " "}, "sandbox_pipeline_config is empty"),
+        ({"file": ""}, "sandbox_pipeline_file is empty"),
+        ({"src": None, "repo": "http://git.test/a.git", "ref": "side"}, "Set sandbox_pipeline_version."),
+        ({"src": None, "repo": "http://git.test/a.git", "target": "main"}, "Set sandbox_pipeline_version."),
+        ({"ref": "refs/merge-requests/7/head"}, "sandbox_pipeline_ref must be the name of a branch or a tag"),
         ({"slots": 0}, "sandbox_pipeline_slots must be a number"),
         ({"secrets": [{"name": "A"}]}, "must have name and value"),
         ({"retry": True}, "has no run to retry"),
@@ -151,6 +157,11 @@ def test_the_operators_mistake_is_refused_before_anything_changes(lab, start, tm
     assert words in start("a: {script: 'true'}", **variables).wait(rc=2).output
     assert not (tmp_path / "results").exists()
     assert lab.left() == []
+
+
+def test_a_job_name_that_a_space_has_cut_gets_a_hint(start):
+    output = start("build: {script: x}\nunit test: {script: x}", jobs="unit").wait(rc=2).output
+    assert "this pipeline has 'build', 'unit test'. After -e, a space ends the value" in output
 
 
 @pytest.mark.versions

@@ -231,11 +231,11 @@ def test_an_image_that_only_the_host_has_is_refused_even_under_an_official_name(
 def recipe(lab, ansible, served, tmp_path):
     """Runs a playbook of the manual on a version of the served repository."""
 
-    def run(text, version, rc, **variables):
+    def run(text, version, rc, *more_flags, **variables):
         variables.update(repo=f"http://git.test/{lab.prefix}.git", version=version, sandbox_pipeline_host_root=True)
         variables["sandbox_pipeline_options"] = {**lab.options, "image": lab.image}
         plant(tmp_path, {"recipe.yml": text, "hosts": "[build_hosts]\none ansible_connection=local"})
-        flags = "-i", tmp_path / "hosts", "-e", json.dumps(variables), "-vvv"
+        flags = "-i", tmp_path / "hosts", "-e", json.dumps(variables), "-vvv", *more_flags
         return ansible.playbook(tmp_path / "recipe.yml", *flags, ANSIBLE_GATHERING="explicit").wait(rc=rc)
 
     return run
@@ -281,6 +281,20 @@ def test_the_recipe_reports_each_verdict_and_keeps_all_but_old_runs(ansible, ser
     assert forge.posts == expected
     kept = [json.loads(path.read_text())["status"] for path in sorted(tmp_path.glob("runs/*/summary.json"))]
     assert kept == ["passed", "failed"]
+
+
+@pytest.mark.xdist_group("causes")
+def test_the_recipe_reports_no_success_for_some_jobs_and_can_retry_them(ansible, served, recipe, forge):
+    ansible.environment["no_proxy"] = "127.0.0.1"
+    served.commit({".gitlab-ci.yml": "good: {script: 'true'}\nbad: {script: 'false'}"})
+    commit = served.git("rev-parse", "trunk")
+    given = {"project_api": f"http://127.0.0.1:{forge.server_port}", "forge_token": "t", "run_name": "one"}
+    recipe(manual.REPORT_AND_KEEP, "trunk", 0, "--check", **given)
+    output = recipe(manual.REPORT_AND_KEEP, "trunk", 0, sandbox_pipeline_jobs="good", **given).output
+    assert f"as far as it was asked to run. It ran commit {commit[:12]} as 'trunk'." in output
+    assert forge.posts == []
+    recipe(manual.REPORT_AND_KEEP, "trunk", 2, sandbox_pipeline_retry=True, **given)
+    assert forge.posts == [(f"/statuses/{commit}", "t", "failed")]
 
 
 def test_each_job_gets_its_own_secret_of_one_name_and_a_failed_test_does_not_show_it(pipelines):

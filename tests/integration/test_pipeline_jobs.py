@@ -212,6 +212,14 @@ def test_retry_runs_only_what_did_not_pass_on_the_same_tree_with_its_artifacts_a
     assert "had another value for trusted" in pipelines.start(pipeline, retry=True, trusted=True).wait(rc=2).output
 
 
+def test_a_refused_retry_leaves_the_failed_runs_results(pipelines):
+    pipelines.start("a: {script: 'false'}").wait(rc=2)
+    before = pipelines.files()
+    output = pipelines.start(None, src=str(pipelines.app), retry=True, ref="side").wait(rc=2).output
+    assert "had another ref: none." in output
+    assert pipelines.files() == before
+
+
 def test_a_retry_repeats_a_job_whose_artifacts_did_not_reach_dest(pipelines):
     run = pipelines.start("build: {script: [sleep 5, touch built], artifacts: {paths: [built]}}")
     wait_for(lambda: (pipelines.dest / "build").exists(), "the job to start")

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ...module_utils._base.errors import BadInput
-from ...module_utils._base.text.display import quoted
+from ...module_utils._base.text.display import one_line, quoted
 from ...module_utils._base.units import format_timestamp, parse_duration
 from ...module_utils._sandbox.network.proxy_spec import parse_allow_entry
 from .._gitlab.event import Event
@@ -163,9 +163,11 @@ def _named(pipeline: Pipeline, given: Sequence[str]) -> set[str]:
         why = (
             f"which is left out: {left_out[word]}"
             if word in left_out
-            else f"but this pipeline has {quoted(', '.join(names))}."
+            else f"but this pipeline has {one_line(', '.join(map(quoted, names)))}."
         )
-        raise BadInput(f"sandbox_pipeline_jobs names {quoted(word)}, {why}")
+        is_cut = any(name.startswith(f"{word} ") for name in names)
+        hint = " After -e, a space ends the value: write \"sandbox_pipeline_jobs='a b'\"." if is_cut else ""
+        raise BadInput(f"sandbox_pipeline_jobs names {quoted(word)}, {why}{hint}")
     return {name for word in words for name in names[word]}
 
 

@@ -79,7 +79,8 @@ class RetryStore:
             raise BadInput(f"sandbox_pipeline_retry is set, but {quoted(settings.dest)} has no run to retry.")
         for name, value in _identity(settings).items():
             if run["identity"][name] != value:
-                raise BadInput(f"sandbox_pipeline_retry is set, but the run in dest had another {name}.")
+                had = "none" if run["identity"][name] is None else quoted(run["identity"][name])
+                raise BadInput(f"sandbox_pipeline_retry is set, but the run in dest had another {name}: {had}.")
         if run["complete_for"] not in (None, _request_digest(settings)):
             raise BadInput(
                 "The run in dest has passed in full, with other variables. Leave sandbox_pipeline_retry out."

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from ...module_utils._base.errors import Cancelled, SandboxError
+from ...module_utils._base.errors import BadInput, Cancelled, SandboxError
 from ...module_utils._base.text.display import one_line, quoted
 from ...module_utils._core.engine.deadline import Cancellation, Deadline
 from ...module_utils._core.watchdog import undone_on_death
@@ -224,9 +224,12 @@ class PipelineRun:
             self._store.mark_complete(self._settings)
 
     def _fail(self, error: SandboxError | OSError) -> None:
-        """Note why the run has ended early. The operator's own mistake leaves a new dest alone, and is raised."""
+        """Note why the run has ended early. A mistake is raised if dest is new, or has the failed run to be retried."""
         is_the_hosts = isinstance(error, (NoHost, OSError)) or (isinstance(error, SourceFailed) and error.is_the_hosts)
         earlier = read_summary(self._settings.dest)
+        is_refused_retry = self._settings.is_retry and isinstance(error, BadInput) and not self.summary["jobs"]
+        if is_refused_retry and earlier and earlier["status"] not in (PASSED, RUNNING):
+            raise error
         if not (earlier or is_the_hosts or isinstance(error, (BrokenFile, SourceFailed))):
             raise error
         if earlier and not self.summary["jobs"]:

@@ -96,6 +96,10 @@ def read_settings(given: Mapping[str, Any]) -> Settings:
     url = str(given["repo"] or "").strip()
     if url.startswith((".", "/", "~", "file:")):
         raise BadInput("sandbox_pipeline_repo is a git URL. For a directory, use sandbox_pipeline_src.")
+    # A variable that the shell has not set arrives empty. The default would then judge other code, or by other rules.
+    for name in ("file", "config", *(["version"] if url else [])):
+        if given[name] is not None and not str(given[name]).strip():
+            raise BadInput(f"sandbox_pipeline_{name} is empty. For its default, leave it out.")
     src, dest = read_paths(given)
     config = given["config"] and os.path.abspath(os.path.expanduser(str(given["config"])))
     return Settings(
@@ -192,7 +196,11 @@ def _revision(given: Mapping[str, Any]) -> Revision:
             raise BadInput(f"sandbox_pipeline_{name} was read as the number {given[name]}. Quote it.")
         names[name] = None if given[name] is None else text(f"sandbox_pipeline_{name}", given[name]).strip() or None
     for name in ("ref", "target"):
-        if (value := names[name]) and split_revision(value) != (value, ""):
+        if not (value := names[name]):
+            continue
+        if given["repo"] and not names["version"]:
+            raise BadInput(f"sandbox_pipeline_{name} does not choose the code to run. Set sandbox_pipeline_version.")
+        if split_revision(value) != (value, "") or Revision(value).request_number:
             raise BadInput(f"sandbox_pipeline_{name} must be the name of a branch or a tag, not {quoted(value)}.")
     before = (names["before"] or "").lower()
     if before and not re.fullmatch("[0-9a-f]{7,64}", before):

@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._base.text.display import one_line, printable, quotes_and_cause
+from ...module_utils._base.text.display import one_line, printable, quoted, quotes_and_cause
 from ...module_utils._core.link import live_feed
 from .._gitlab.pipeline import ALWAYS, ON_SUCCESS, Job, LeftOut
 from .._link.live_display import LiveDisplay
@@ -105,7 +105,8 @@ def verdict_lines(summary: Summary, page: str, *, has_network: bool) -> list[str
         [j for j in summary["jobs"] if j["status"] == FAILED],
     )
     if not kind:
-        return [f"The pipeline passed{', as far as it was asked to run' if summary['partial'] else ''}. See {page}"]
+        extent = ", as far as it was asked to run" if summary["partial"] else ""
+        return [" ".join(filter(None, [f"The pipeline passed{extent}.", _what_ran(summary), f"See {page}"]))]
     why = "it has no job to run" if kind == NOTHING_TO_RUN else status
     lines = [*filter(None, [summary["msg"]]), f"The pipeline did not pass ({why}). See {page}"]
     if kind == UNSUPPORTED:
@@ -115,6 +116,13 @@ def verdict_lines(summary: Summary, page: str, *, has_network: bool) -> list[str
     elif not has_network and any(job["failure_kind"] == "step" for job in failed):
         lines.append("The jobs had no network. If one needs a host, name that in sandbox_pipeline_allow.")
     return lines
+
+
+def _what_ran(summary: Summary) -> str | None:
+    if not summary["commit"]:
+        return None
+    changes = ", with changes that are not committed" if summary["dirty"] else ""
+    return f"It ran commit {summary['commit'][:12]} as {quoted(summary['ref'])}{changes}."
 
 
 def _cause(job: Mapping[str, Any], record: JobRecord) -> Iterator[str]:

@@ -25,7 +25,8 @@ argument_specs:
         description:
           - A branch, a tag, a commit or a ref. Every job gets the same commit. A commit is the branch or tag that is at
             it, and the default branch wins. Any other commit needs O(sandbox_pipeline_ref).
-          - The default is the repository's default branch.
+          - The default is the repository's default branch. An empty value is refused.
+          - A request's C(head) is run as it is, and not merged into its target.
         type: raw
       sandbox_pipeline_src:
         description:
@@ -47,7 +48,7 @@ argument_specs:
       sandbox_pipeline_ref:
         description: >-
           The branch or tag, where the version is a commit or a request's ref. If a request's branch is not known, every
-          job runs that some branch name would get.
+          job runs that some branch name would get. It only names the code that the version has chosen.
         type: raw
       sandbox_pipeline_before:
         description: For a push, the commit before it. Without it the branch is new, and C(changes) is true.
