@@ -13,9 +13,9 @@ _ROUNDS = 50_000  # Options and a loop's items can hold secrets, which a quick h
 
 def job_id(options: Mapping[str, Any], host: str, task: str | None) -> str:
     """Return the job's id, from its name, or else from its `task`, or else from all of its options."""
-    name = options.get("name")
-    what = ["name", str(name)] if name is not None else ["task", task] if task else ["options", sorted(options.items())]
-    return slow_digest([host, what])
+    if (name := options.get("name")) is not None:
+        return ascii([host, "name", str(name)])
+    return ascii([host, "task", task] if task else [host, "options", slow_digest(sorted(options.items()))])
 
 
 def slow_digest(value: object) -> str:
