@@ -52,7 +52,9 @@ def test_a_directory_that_is_denied_to_the_measurement_does_not_count_as_empty(l
     monkeypatch.setattr(measure, "hardened_config", lambda *arguments, **_: hardened_config(*arguments))
     lab.create(disk="8M")
     lab.sh("mkdir d")
-    lab.fails("exec", "disk limit (8MiB)", name="box", shell=f"chmod 700 d; {write('d/a', 5)}; {write('d/b', 5)}")
+    # Only the free space shows these writes, and a test beside this one can hide a few of them by removing its files.
+    script = f"chmod 700 d; for n in $(seq 20); do {write('d/$n', 5)}; sleep 0.2; done"
+    lab.fails("exec", "could not be measured, and may have reached the disk limit (8MiB)", name="box", shell=script)
 
 
 def test_a_sandbox_over_its_limit_can_still_delete_its_files(lab):

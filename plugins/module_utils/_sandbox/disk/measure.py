@@ -35,27 +35,30 @@ _TIME_FOR_A_LOG = _TIME_FOR_A_QUICK_MEASURE = 2.0
 _VOLUMES = "/.sandbox-volumes"
 
 # It adds up directories as `_add` does. File names stay out of the arithmetic, since the sandbox chose them.
+# One line has the whole answer, as a log that lags could show some lines without the others.
 _SCRIPT = f"""
 export PATH={lease.KEEPER_PATH} LC_ALL=C
 since=$(($(date +%s) - $1)) enough=$2 enough_bytes=$3 enough_files=$4; shift 4
 command -v find >/dev/null && device=$(stat -c %d "$1") || exit 1
 {{
-  {{ find "$@" -xdev -exec stat -c '%b %Z %h' {{}} + >&3; }} 2>&1 | while read -r error; do
-    case $error in *'too long'*|*denied) echo incomplete >&2;; esac
-  done
+  {{ find "$@" -xdev -exec stat -c '%b %Z %h' {{}} + >&3; }} 2>&1 | {{
+    gap=; while read -r error; do case $error in *'too long'*|*denied) gap=1;; esac; done
+    [ -z "$gap" ] || echo gap
+  }}
   stat -L -c '%b %Z %h %d %i' /proc/[0-9]*/fd/* 2>/dev/null | while read -r blocks changed links on inode; do
     [ "$links $on" = "0 $device" ] || continue
     case $seen in *" $inode "*) ;; *) seen="$seen $inode "; echo $blocks $changed 1;; esac
   done
 }} 3>&1 | {{
-  total=0 bytes=0 files=0
+  total=0 bytes=0 files=0 complete=1
   while read -r blocks changed links; do
+    [ "$blocks" != gap ] || {{ complete=0; continue; }}
     size=$((blocks * {_BLOCK} / (links > 0 ? links : 1)))
     total=$((total + (size > {LEAST_PER_FILE} ? size : {LEAST_PER_FILE})))
     [ "$changed" -lt $since ] || bytes=$((bytes + size)) files=$((files + 1))
     [ $total -le $enough ] && [ $bytes -le $enough_bytes ] && [ $files -le $enough_files ] || break
   done
-  echo "measured $total $bytes $files"
+  echo "measured $total $bytes $files $complete"
 }}
 """
 
@@ -212,8 +215,8 @@ def _arguments(since: float, enough: Enough) -> list[str]:
 
 
 def _parsed(output: str) -> Measurement:
-    if figures := re.search(r"^measured (\d+) (\d+) (\d+)$", output, re.MULTILINE):
-        return Measurement(int(figures[1]), int(figures[2]), int(figures[3]), is_complete="incomplete" not in output)
+    if figures := re.search(r"^measured (\d+) (\d+) (\d+) ([01])$", output, re.MULTILINE):
+        return Measurement(int(figures[1]), int(figures[2]), int(figures[3]), is_complete=figures[4] == "1")
     return Measurement()
 
 
