@@ -19,7 +19,8 @@ pytestmark = pytest.mark.root
 
 TOOL = "/tool/busybox"  # The one honest program, for the steps.
 LIAR = (
-    f"#!{TOOL} sh\necho lease keeper ready; echo measured 0 0 0 1; {TOOL} touch /work/repo/ran; exec {TOOL} sleep 9999\n"
+    f"#!{TOOL} sh\necho lease keeper ready; echo measured 0 0 0 1; "
+    f"{TOOL} touch /work/repo/ran; exec {TOOL} sleep 9999\n"
 )
 LINK = {"type": tarfile.SYMTYPE}
 
