@@ -145,6 +145,7 @@ def _nested(spec: DockerSpec, has_proxy: bool) -> str:
     url = f"http://{_GATEWAY}:{PROXY_PORT}"
     proxy = f"export HTTP_PROXY={url} HTTPS_PROXY={url} NO_PROXY={','.join(direct)}" if has_proxy else ""
     return f"""exec 3<&-
+export LIBMOUNT_FORCE_MOUNT2=always  # With the kernel's newer calls, mount is refused a read-only sysfs.
 {_REQUIRE_FIRM_LIMITS}
 mount -t proc proc /proc
 mkdir /run/sys /run/bin; mount -t sysfs -o ro sysfs /run/sys
