@@ -30,7 +30,7 @@ class Kind(NamedTuple):
 
     @property
     def variables(self):
-        where = {"sandbox_host_data_size": "1500M"} if self.quotas else {"sandbox_host_user": self.user}
+        where = {"sandbox_host_data_size": "2500M"} if self.quotas else {"sandbox_host_user": self.user}
         return {"sandbox_host_engine": self.engine, "sandbox_host_proxy_image": False, **where}
 
 
