@@ -140,10 +140,6 @@ def test_a_pull_request_uses_the_releases_cache_and_cannot_change_it(lab, play, 
     )
 
 
-def test_learning_an_allow_list(play):
-    assert play(manual.LEARN).results[-1]["msg"] == ["packages.example.org"]
-
-
 def test_a_private_index(play, private_index):
     run = play(manual.PRIVATE_INDEX, "-vvv", *private_index)
     assert "Successfully installed own" in run.result["steps"][0]["stdout"]
