@@ -27,18 +27,18 @@ def start_stubborn(stubborn):
 
 
 def traces(lab):
-    """What the engine's machine has of sandboxes, by the kernel: mounts, interfaces and namespaces with a process."""
-    inside = lab.engine.inside
-    namespaces = set()
+    """What the engine's machine has of sandboxes, by the kernel: processes, mounts and interfaces."""
+    found = set()
     for pid, _, words in processes():
         with suppress(OSError):
-            namespaces |= {words} if lab.engine.directory.name in Path(f"/proc/{pid}/cgroup").read_text() else set()
-    mounts = [line.split()[4] for line in Path(f"/proc/{lab.engine.pid}/mountinfo").read_text().splitlines()]
-    return (
-        namespaces,
-        {each for each in mounts if not each.endswith("/netns/default")},
-        sh(*inside("ip", "-br", "link")),
-    )
+            if lab.engine.directory.name in Path(f"/proc/{pid}/cgroup").read_text():
+                found.add(("process", words))
+    for line in Path(f"/proc/{lab.engine.pid}/mountinfo").read_text().splitlines():
+        if not (place := line.split()[4]).endswith("/netns/default"):
+            found.add(("mount", place))
+    # Only their names: a bridge loses its carrier a moment after the previous test's last container has gone.
+    links = sh(*lab.engine.inside("ip", "-br", "link")).splitlines()
+    return found | {("interface", line.split()[0]) for line in links}
 
 
 @pytest.fixture
