@@ -1,9 +1,9 @@
-"""With no option set, a job is stopped before it fills the engine's disk, which here is a file system of 2 GiB."""
+"""With no option set, a job is stopped before it fills the engine's disk, which here is a file system of its own."""
 
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import pytest
 
@@ -26,8 +26,8 @@ FLOODS = {
 
 @pytest.fixture(scope="module")
 def small_engine(request):
-    """Its reserve has to outlast a writer at full speed, while a busy machine is slow to stop that."""
-    disk = {"size": "5G", "formatting": ["-N131072"]}
+    """It gets the largest reserve, 5 GiB, which outlasts a writer at full speed by seconds on a busy machine."""
+    disk = {"size": "25G", "formatting": ["-N131072"]}
     kind = type("Small", (SmallDisk, engines.KINDS[request.config.getoption("--engine")]), disk)
     yield from engine_with_image(kind)
 
@@ -82,9 +82,8 @@ def test_a_job_that_would_fill_the_disk_is_stopped_and_removed_and_one_beside_it
         job = lab.job(
             "sleep 180", services=[{"name": "db", "image": lab.image, "command": ["sh", "-c", FLOODS[flood]]}]
         )
-    room = {"a log": 900 * MIB, "bytes": 1900 * MIB}.get(flood)  # These write slowly.
-    fuller = lab.engine.with_only(room) if room else nullcontext()
-    with fuller, a_small_job_beside(lab, around), least_free(lab.engine) as least:
+    room = {"a log": 900, "bytes": 1900, "bytes at full speed": 10_000}.get(flood, 5000)  # Half is the reserve.
+    with lab.engine.with_only(room * MIB), a_small_job_beside(lab, around), least_free(lab.engine) as least:
         result = lab.fails("run", "engine's disk", **job, around=around)
     assert result["timed_out"] is False
     assert result["verified"] is True
