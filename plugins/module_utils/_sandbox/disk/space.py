@@ -43,7 +43,7 @@ class Amount(NamedTuple):
 _FULL = Amount(64 * units.MIB, 1000)
 
 
-_FASTEST_WRITE = Amount(2048 * units.MIB, 200_000)  # In a second.
+_FASTEST_WRITE = Amount(8192 * units.MIB, 200_000)  # In a second. One writer can fill the page cache at 5 GB.
 
 
 LITTLE = Amount(8 * units.MIB, 1000)  # A sandbox that has written less is never blamed for a full disk.
