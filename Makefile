@@ -1,10 +1,14 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 export LC_ALL := C.UTF-8
 
+# What .venv is made with, if not python3.
+PYTHON =
+
 # Most tests wait on an engine or a deadline, so more workers than cores pay.
 WORKERS = 4
 SHARE = 1
 SAMPLE = 1
+CASES = 1
 PYTEST = -m pytest --quiet --dist loadgroup --numprocesses $(WORKERS)
 READY = @.venv/bin/python -m tests.support.ready
 
@@ -29,23 +33,23 @@ demo:
 
 test: lint
 	$(READY) engine test
-	.venv/bin/python $(PYTEST) tests/unit tests/conformance tests/integration $(addprefix --ignore=,$(SLOW_TESTS))
+	.venv/bin/python $(PYTEST) --cases $(CASES) tests/unit tests/conformance tests/integration $(addprefix --ignore=,$(SLOW_TESTS))
 
 test-slow: tools
 	$(READY) engine test
-	.venv/bin/python $(PYTEST) $(SLOW_TESTS)
+	.venv/bin/python $(PYTEST) --cases $(CASES) $(SLOW_TESTS)
 
 test-roles: tools
 	$(READY) engine test roles
-	.venv/bin/python $(PYTEST) tests/roles
+	.venv/bin/python $(PYTEST) --cases $(CASES) tests/roles
 
 test-workloads: tools
 	$(READY) engine test workloads mirror compilers browser
-	.venv/bin/python $(PYTEST) tests/workloads
+	.venv/bin/python $(PYTEST) --cases $(CASES) tests/workloads
 
 test-docker: tools
 	$(READY) engine test workloads mirror docker
-	.venv/bin/python $(PYTEST) --engine=userns --sample $(SAMPLE) $(addprefix --inner=,$(INNER)) tests/docker
+	.venv/bin/python $(PYTEST) --engine=userns --cases $(CASES) --sample $(SAMPLE) $(addprefix --inner=,$(INNER)) tests/docker
 
 lint: tools
 	.venv/bin/ruff check
@@ -112,5 +116,5 @@ bench-quick:
 	@$(MAKE) --no-print-directory bench ROWS="--quick $(ROWS)"
 
 tools:
-	@dev/venv .venv dev/requirements/test.txt
+	@dev/venv .venv dev/requirements/test.txt $(PYTHON)
 	@ln -sf ../../dev/molecule .venv/bin/molecule

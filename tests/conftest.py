@@ -4,6 +4,7 @@ import secrets
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def pytest_addoption(parser):
     parser.addoption("--containerfile", action="store_true", help="build the proxy's image from its Containerfile")
     parser.addoption("--inner", help="the Debian suite of the engine inside a sandbox, if not this machine's")
     parser.addoption("--share", type=int, default=1, help="run every Nth test only; each engine starts at another")
+    parser.addoption("--cases", type=int, default=1, help="run every Nth case of each test on a real engine only")
     parser.addoption("--sample", type=int, default=1, help="the campaign puts each fault at every Nth call only")
 
 
@@ -43,6 +45,17 @@ def pytest_configure(config):
 
 def pytest_report_header():
     return None if machine.IS_ROOT else "Not root: the tests that need a private engine or other set-up are left out."
+
+
+def every_nth_case(items, step):
+    """Every test keeps its first case. One that needs no real engine costs little, and keeps them all."""
+    seen = Counter()
+    for item in items:
+        test = item.parent, item.originalname
+        is_cheap = "engine" not in item.fixturenames or "bad_input" in item.name
+        if is_cheap or item.get_closest_marker("every_case") or seen[test] % step == 0:
+            yield item
+        seen[test] += 1
 
 
 def pytest_collection_modifyitems(config, items):
@@ -71,6 +84,7 @@ def pytest_collection_modifyitems(config, items):
         )
 
     chosen = [item for number, item in enumerate(items) if applies(item) and is_in_share(number, item)]
+    chosen = list(every_nth_case(chosen, config.getoption("--cases")))
     config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
     items[:] = chosen
 

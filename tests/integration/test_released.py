@@ -17,6 +17,8 @@ RELEASES = {"0.1.0": "d40d55a", "0.2.0": "5fff0cf", "0.3.0": "da75bae"}
 # These now depend on read_only, DOCKER_HOST or sandbox_docker_host. Other tests show that they are otherwise the same.
 DEFAULTS_THAT_DEPEND = ("user", "sandbox_reaper_docker_host", "sandbox_host_docker_host")
 
+pytestmark = pytest.mark.every_case
+
 
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request, tmp_path_factory):
