@@ -17,6 +17,7 @@ integration = $(patsubst %,tests/integration/test_%.py,$(1))
 IN_PROCESS = $(call integration,helpers exec transfer job)
 ROOT_TESTS = $(call integration,writable_system hostile_root setup step_image untrusted_image)
 PROXY_TESTS = $(patsubst %,tests/workloads/test_%.py,allow credentials git)
+TOOLCHAIN_TESTS = $(patsubst %,tests/workloads/test_%.py,compilers packages tools)
 PIPELINE_TESTS = $(call integration,pipeline pipeline_event pipeline_faults pipeline_includes pipeline_jobs pipeline_runner)
 ENGINE_TESTS = $(PROXY_TESTS) $(patsubst %,tests/workloads/test_%.py,packages services) $(IN_PROCESS) tests/conformance \
 	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside ordinary_jobs artifacts caches reading_failures disk host_leaks) \
@@ -25,7 +26,7 @@ ENGINE_TESTS = $(PROXY_TESTS) $(patsubst %,tests/workloads/test_%.py,packages se
 # These wait for ssh, an install, a filling disk or many containers, so `make test` leaves them to `make test-slow`.
 SLOW_TESTS = $(call integration,awx disk_watch fleet install manual released what_a_person_sees) $(PIPELINE_TESTS) $(ROOT_TESTS)
 
-.PHONY: demo test lint test-slow test-roles test-workloads test-docker test-matrix test-podman test-docker28 test-docker28-containerd test-docker28-userns test-podman5 test-tls test-gvisor test-containerfile test-oldest test-newest test-campaign test-hosts bench bench-quick tools
+.PHONY: demo test lint test-slow test-roles test-workloads test-toolchains test-docker test-matrix test-podman test-docker28 test-docker28-containerd test-docker28-userns test-podman5 test-tls test-gvisor test-containerfile test-oldest test-newest test-campaign test-hosts bench bench-quick tools
 
 demo:
 	@dev/venv .cache/venv-demo dev/requirements/base.txt
@@ -44,8 +45,12 @@ test-roles: tools
 	.venv/bin/python $(PYTEST) --cases $(CASES) tests/roles
 
 test-workloads: tools
-	$(READY) engine test workloads mirror compilers browser
-	.venv/bin/python $(PYTEST) --cases $(CASES) tests/workloads
+	$(READY) engine test workloads mirror browser
+	.venv/bin/python $(PYTEST) --cases $(CASES) tests/workloads $(addprefix --ignore=,$(TOOLCHAIN_TESTS))
+
+test-toolchains: tools
+	$(READY) engine test workloads mirror compilers
+	.venv/bin/python $(PYTEST) $(TOOLCHAIN_TESTS)
 
 test-docker: tools
 	$(READY) engine test workloads mirror docker

@@ -8,7 +8,7 @@ from tests.campaign.test_campaign import FAULTS, attack, campaign  # noqa: F401
 from .jobs import docker_job, outputs
 from .test_promises import BAD, start_stubborn
 
-pytestmark = [pytest.mark.root, pytest.mark.every_case, pytest.mark.timeout(3600)]
+pytestmark = [pytest.mark.root, pytest.mark.timeout(3600)]
 
 
 class WithDocker(Run):
