@@ -14,12 +14,13 @@ READY = @.venv/bin/python -m tests.support.ready
 
 # What an engine, a Python or an SDK can change. The tests that start Ansible are marked `versions`.
 integration = $(patsubst %,tests/integration/test_%.py,$(1))
+workloads = $(patsubst %,tests/workloads/test_%.py,$(1))
 IN_PROCESS = $(call integration,helpers exec transfer job)
 ROOT_TESTS = $(call integration,writable_system hostile_root setup step_image untrusted_image)
-PROXY_TESTS = $(patsubst %,tests/workloads/test_%.py,allow credentials git)
-TOOLCHAIN_TESTS = $(patsubst %,tests/workloads/test_%.py,compilers packages tools)
+PROXY_TESTS = $(call workloads,allow credentials git)
+TOOLCHAIN_TESTS = $(call workloads,compilers packages tools)
 PIPELINE_TESTS = $(call integration,pipeline pipeline_event pipeline_faults pipeline_includes pipeline_jobs pipeline_runner)
-ENGINE_TESTS = $(PROXY_TESTS) $(patsubst %,tests/workloads/test_%.py,packages services) $(IN_PROCESS) tests/conformance \
+ENGINE_TESTS = $(PROXY_TESTS) $(call workloads,packages services) $(IN_PROCESS) tests/conformance \
 	$(call integration,create pull concurrency engine_differences overlap real_limits scripts inside ordinary_jobs artifacts caches reading_failures disk host_leaks) \
 	$(ROOT_TESTS)
 

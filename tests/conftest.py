@@ -47,12 +47,17 @@ def pytest_report_header():
     return None if machine.IS_ROOT else "Not root: the tests that need a private engine or other set-up are left out."
 
 
+def is_named_as_engineless(item):
+    """A test of the fake or of bad input calls no real engine, even if one of its fixtures starts one."""
+    return re.search(r"fake|bad_input", item.name) is not None
+
+
 def every_nth_case(items, step):
     """Every test keeps its first case. One that needs no real engine costs little, and keeps them all."""
     seen = Counter()
     for item in items:
         test = item.parent, item.originalname
-        is_cheap = "engine" not in item.fixturenames or "bad_input" in item.name
+        is_cheap = "engine" not in item.fixturenames or is_named_as_engineless(item)
         if is_cheap or item.get_closest_marker("every_case") or seen[test] % step == 0:
             yield item
         seen[test] += 1
@@ -68,7 +73,7 @@ def pytest_collection_modifyitems(config, items):
             (needs_root and not machine.IS_ROOT)
             or (item.get_closest_marker("docker_only") and engines.KINDS[kind].podman)
             or (item.get_closest_marker("host_root") and issubclass(engines.KINDS[kind], engines.RemappedDocker))
-            or (kind != "docker" and re.search(r"fake|bad_input", item.name))  # These use no real engine.
+            or (kind != "docker" and is_named_as_engineless(item))
             or ("proxy" in item.fixturenames and kind == "tls")
         )
 
